@@ -1,0 +1,1 @@
+"""Decoding, resampling, speech activity, speakers and augmentation."""

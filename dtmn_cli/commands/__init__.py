@@ -1,0 +1,1 @@
+"""One thin module a subcommand: options in, one call, a summary out."""

@@ -1,0 +1,26 @@
+"""`dtmn make-sequences`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from dtmn_cli.commands.options import DataDir, Force
+from dtmn_cli.stages.sequences import make_sequences
+
+
+def command(
+    data_dir: DataDir,
+    dynamics: Annotated[
+        str | None,
+        Option(
+            help="sticky (the default), dwell, shuffled, or a table of dialogue, speaker and label."
+        ),
+    ] = None,
+    seed: Annotated[int | None, Option(help="Seeds the order; at first 0.")] = None,
+    force: Force = False,
+) -> None:
+    """Stage 0: string each speaker's clips into sequences, unless the corpus has real ones.
+
+    Example: dtmn make-sequences --data-dir data/emodb --dynamics dwell
+    """
+    make_sequences(data_dir, dynamics, seed, force)

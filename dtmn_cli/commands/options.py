@@ -1,0 +1,129 @@
+"""Options that several commands share."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from dtmn_cli.errors import DtmnError
+from dtmn_cli.experiment.experiment import Request, Runtime, opened
+from dtmn_cli.experiment.jobs import Jobs
+from dtmn_cli.experiment.settings import parse_assignments
+from dtmn_cli.stages import run_stage
+
+Command = Callable[..., None]
+_KEPT, _RUN = "Remembered by the experiment", "How to run"
+
+ExpDir = Annotated[Path, Option(help="The experiment folder.", show_default=False)]
+DataDir = Annotated[
+    Path, Option(help="The folder for all, train, dev and test.", show_default=False)
+]
+Name = Annotated[str | None, Option(help="Work on the predictions of this name.")]
+Force = Annotated[
+    bool, Option("--force", help="Redo it even if it is up to date.", rich_help_panel=_RUN)
+]
+AllowPipes = Annotated[
+    bool, Option("--allow-pipes", help="Run the commands in wav.scp.", rich_help_panel=_RUN)
+]
+Enrol = Annotated[
+    Path | None,
+    Option(help="A table of neutral clips to adapt from: path, speaker, perhaps label."),
+]
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.", rich_help_panel=_RUN)]
+
+
+def make_request(
+    data_dir: Annotated[
+        Path | None,
+        Option(help="The folder that holds train, dev and test.", rich_help_panel=_KEPT),
+    ] = None,
+    preset: Annotated[
+        str | None, Option(help="small, pretrained, paper, or a TOML file.", rich_help_panel=_KEPT)
+    ] = None,
+    seed: Annotated[
+        int | None,
+        Option(min=0, max=2**31, help="Seeds training, never the split.", rich_help_panel=_KEPT),
+    ] = None,
+    assignments: Annotated[
+        list[str] | None,
+        Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="A setting, as in hmm.states=40; repeatable.",
+            rich_help_panel=_KEPT,
+        ),
+    ] = None,
+) -> Request:
+    return Request(data_dir, preset, seed, parse_assignments(assignments or []))
+
+
+def make_runtime(
+    force: Force = False,
+    device: Device = "auto",
+    nj: Annotated[
+        int | None,
+        Option(min=1, max=4096, help="Parallel jobs; by default one a core.", rich_help_panel=_RUN),
+    ] = None,
+    slurm: Annotated[
+        str | None,
+        Option(
+            metavar="KEY=VALUE,...",
+            help="Run the jobs as a Slurm array, as in partition=cpu,time=60.",
+            rich_help_panel=_RUN,
+        ),
+    ] = None,
+    job: Annotated[
+        str | None,
+        Option(
+            metavar="I/N", help="Do only job I of N, as for run.pl JOB=1:N.", rich_help_panel=_RUN
+        ),
+    ] = None,
+    allow_pipes: AllowPipes = False,
+) -> Runtime:
+    share = re.fullmatch(r"(\d{1,9})/(\d{1,9})", job or "")
+    if job and not (share and 1 <= int(share[1]) <= int(share[2])):
+        raise DtmnError(f"--job {job}: write I/N with I from 1 to N, as in JOB/20.")
+    jobs = Jobs(
+        nj or (1 if share else None), slurm, (int(share[1]), int(share[2])) if share else None
+    )
+    return Runtime(force, device, jobs, allow_pipes)
+
+
+def grouped(name: str, make: Callable[..., object], *only: str) -> Callable[[Command], Command]:
+    """Show `make`'s parameters as options, and pass its result as the command's `name`."""
+    own = [p for p in inspect.signature(make).parameters.values() if not only or p.name in only]
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def wrapper(**given: Any) -> None:
+            made = make(**{p.name: given.pop(p.name) for p in own})
+            command(**given, **{name: made})
+
+        rest = [p for p in inspect.signature(command).parameters.values() if p.name != name]
+        parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in rest + own]
+        wrapper.__dict__["__signature__"] = inspect.Signature(parameters)
+        wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
+        del wrapper.__wrapped__
+        return wrapper
+
+    return decorate
+
+
+with_request = grouped("request", make_request)
+with_jobs = grouped("runtime", make_runtime)
+with_device = grouped("runtime", make_runtime, "force", "device")
+with_force = grouped("runtime", make_runtime, "force")
+
+
+def setting(key: str, meaning: str, *flags: str) -> Any:
+    """An option that is short for `--set key=...`."""
+    return Option(*flags, help=f"{meaning} ({key}).", rich_help_panel=_KEPT, show_default=False)
+
+
+def run_numbered(stage: str, exp_dir: Path, request: Request, runtime: Runtime) -> None:
+    with opened(exp_dir, request) as experiment:
+        run_stage(experiment, stage, runtime)

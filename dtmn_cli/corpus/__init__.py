@@ -1,0 +1,1 @@
+"""Kaldi data directories, importers, splits and sequences."""

@@ -1,0 +1,79 @@
+"""Sequences: one speaker's utterances in one recording by start time, or as listed."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from dtmn_cli.corpus.datadir import DataDir, Seconds
+from dtmn_cli.corpus.names import recording_names
+
+UNKNOWN_DURATION: Seconds = 1.0  # features that came without audio or utt2dur
+
+
+class Step(NamedTuple):
+    utterance: str
+    start: Seconds
+    end: Seconds
+
+
+class Sequence(NamedTuple):
+    recording: str
+    speaker: str
+    steps: list[Step]
+    listed: bool = False  # made of separate clips
+
+
+def display_names(data: DataDir) -> dict[str, str]:
+    """What predictions call each recording id."""
+    paths = {k: r.source for k, r in data.recordings.items() if not r.source.endswith("|")}
+    names = recording_names(paths.values())
+    return {
+        key: names[paths[key]] if key in paths else recording.file or key
+        for key, recording in data.recordings.items()
+    }
+
+
+def sequences_of(data: DataDir, use_listed: bool = True) -> list[Sequence]:
+    """Every utterance, at least once. The clips of a listed sequence are timed end to end."""
+    sequences = []
+    listed = data.listed if use_listed else {}
+    for key, ids in sorted(listed.items()):
+        steps, clock = [], 0.0
+        for name in ids:
+            duration = data.utterances[name].duration or UNKNOWN_DURATION
+            steps.append(Step(name, clock, clock := clock + duration))
+        sequences.append(Sequence(key, data.utterances[ids[0]].speaker, steps, True))
+    used, names = {name for ids in listed.values() for name in ids}, display_names(data)
+    natural = defaultdict(list)
+    for u in data.utterances.values():
+        if u.id not in used:
+            step = Step(u.id, u.start, u.end or u.start + (u.duration or UNKNOWN_DURATION))
+            natural[names.get(u.recording, u.recording), u.speaker].append(step)
+    for (recording, speaker), steps in sorted(natural.items()):
+        sequences.append(Sequence(recording, speaker, sorted(steps, key=lambda s: (s[1:], s[0]))))
+    return sequences
+
+
+def runs(steps: list[Step], max_gap: Seconds) -> Iterator[list[Step]]:
+    """Cut a sequence wherever the speaker is silent for over `max_gap`."""
+    first = 0
+    for at in range(1, len(steps) + 1):
+        if at == len(steps) or steps[at].start - steps[at - 1].end > max_gap:
+            yield steps[first:at]
+            first = at
+
+
+def labelled_runs(data: DataDir, max_gap: Seconds) -> list[list[str]]:
+    """Utterance ids in stretches that no long gap and no unlabelled utterance interrupts."""
+    stretches: list[list[str]] = []
+    for sequence in sequences_of(data):
+        for run in runs(sequence.steps, max_gap):
+            stretches.append([])
+            for step in run:
+                if data.utterances[step.utterance].label:
+                    stretches[-1].append(step.utterance)
+                else:
+                    stretches.append([])
+    stretches = [stretch for stretch in stretches if stretch]
+    # Lone clips say nothing of dynamics, and their class mix would bias the first state.
+    return [stretch for stretch in stretches if len(stretch) > 1] or stretches

@@ -1,0 +1,1 @@
+"""Settings, stage directories, jobs and devices."""

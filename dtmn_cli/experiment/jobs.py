@@ -1,0 +1,146 @@
+"""Running independent tasks: in this process, in local workers, on Slurm, or as one Kaldi job."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from dtmn_cli import console
+from dtmn_cli.errors import DtmnError, ShareDone
+
+MAX_DEFAULT_JOBS = 16
+DEFAULT_SLURM_JOBS = 20
+SLURM_DEFAULTS = {"time": 240, "cpus_per_task": 1, "job_name": "dtmn"}
+
+
+class Task(NamedTuple):
+    """Work that stores its own result, so that a rerun can skip it."""
+
+    run: Callable[[], object]  # must pickle
+    done: bool = False
+    weight: float = 1.0
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _attempt(task: Task) -> str | None:
+    """Run a task, and return its fault, so that one bad file does not stop the others."""
+    try:
+        task.run()
+    except DtmnError as error:
+        return str(error)
+    return None
+
+
+def _attempt_all(tasks: Sequence[Task]) -> list[str | None]:
+    return [_attempt(task) for task in tasks]
+
+
+def _start_worker() -> None:
+    import multiprocessing
+    import signal
+
+    from threadpoolctl import threadpool_limits
+
+    def die_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=die_with_parent, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    console.mute()
+    # One thread a worker: it is the fastest split, and OpenMP's pool does not survive a fork.
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    threadpool_limits(1)
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
+
+
+@dataclass(frozen=True)
+class Jobs:
+    count: int | None = None  # by default, one a core
+    slurm: str | None = None  # sbatch parameters, as `partition=cpu,time=60`
+    share: tuple[int, int] | None = None  # this is job I of N
+
+    def run(self, what: str, tasks: Sequence[Task], scratch: Path, gpu: bool = False) -> list[str]:
+        """Run the tasks that are not done, and return the faults of those that failed."""
+        if self.share:
+            tasks = tasks[self.share[0] - 1 :: self.share[1]]
+        todo = [task for task in tasks if not task.done]
+        workers = min(self.count or (1 if gpu else min(cores(), MAX_DEFAULT_JOBS)), len(todo))
+        if self.slurm is not None and todo:
+            results = self._on_slurm(todo, scratch)
+        elif workers > 1:
+            results = _in_workers(todo, workers, gpu)
+        else:
+            results = ((task, _attempt(task)) for task in todo)
+        faults = []
+        with console.progress(what, sum(task.weight for task in todo)) as advance:
+            for task, fault in results:
+                advance(task.weight)
+                faults += fault.splitlines() if fault else []
+        if self.share and not faults:
+            raise ShareDone(
+                f"Job {self.share[0]} of {self.share[1]} is done. When all are, run the same command without --job."
+            )
+        return sorted(set(faults))
+
+    def _on_slurm(self, tasks: Sequence[Task], scratch: Path) -> Iterator[tuple[Task, str | None]]:
+        import submitit
+        from submitit.core.utils import UncompletedJobError
+
+        parameters: dict[str, object] = dict(SLURM_DEFAULTS)
+        for pair in filter(None, (self.slurm or "").split(",")):
+            key, _, value = pair.partition("=")
+            parameters[key.strip().replace("-", "_")] = int(value) if value.isdigit() else value
+        size = min(self.count or DEFAULT_SLURM_JOBS, len(tasks))
+        parts = [tasks[index::size] for index in range(size)]
+        try:
+            executor = submitit.SlurmExecutor(scratch / "slurm")
+            executor.update_parameters(**parameters)
+            jobs = executor.map_array(_attempt_all, parts)
+        except (RuntimeError, ValueError) as error:
+            raise DtmnError(
+                f"Slurm refused the job: {error} Correct --slurm, or drop it."
+            ) from None
+        console.say(f"Submitted {size} Slurm job(s), from {jobs[0].job_id}.")
+        try:
+            for job, part in zip(jobs, parts, strict=True):
+                try:
+                    faults = job.result()
+                except UncompletedJobError:
+                    fault = f"Slurm job {job.job_id} failed; see {job.paths.stderr}. A rerun does only what is left."
+                    faults = [fault] * len(part)
+                yield from zip(part, faults, strict=True)
+        finally:
+            for job in jobs:
+                job.cancel(check=False)
+
+
+def _in_workers(tasks: Sequence[Task], count: int, gpu: bool) -> Iterator[tuple[Task, str | None]]:
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor, as_completed
+    from concurrent.futures.process import BrokenProcessPool
+
+    # Forked workers start at once and share loaded weights; CUDA and macOS do not allow them.
+    method = "fork" if sys.platform == "linux" and not gpu else "spawn"
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context(method), _start_worker)
+    try:
+        futures = {pool.submit(_attempt, task): task for task in tasks}
+        for future in as_completed(futures):
+            yield futures[future], future.result()
+    except BrokenProcessPool:
+        raise DtmnError(
+            "A worker was killed, perhaps for want of memory. Run the command again, with a "
+            "lower --nj; finished work is kept."
+        ) from None
+    finally:
+        for worker in multiprocessing.active_children():
+            worker.kill()
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""MFCCs, i-vectors, pretrained encoders and Kaldi archives."""

@@ -1,0 +1,128 @@
+"""One set's features on disk, read as they are needed."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from dtmn_cli.corpus.datadir import write_kaldi_table
+from dtmn_cli.features.archive import read_matrix, write_archive
+from dtmn_cli.files import write_text
+
+CACHE_BYTES = 1 << 28
+BLOCK_VALUES = 1 << 21
+BLOCK_FRAMES = 8192
+BLOCK_ROWS = 512
+COPY_MARK = "#"  # `utterance#2` is its second degraded copy
+ORIGIN = "origin"
+
+
+def read_own_table(path: Path) -> dict[str, str]:
+    lines = path.read_text("utf-8").splitlines() if path.exists() else []
+    return dict(line.split(" ", 1) for line in lines)
+
+
+def read_index(path: Path) -> dict[str, str]:
+    """An scp file of ours. Kaldi needs absolute paths, so they are mended if the folder has moved."""
+    entries = read_own_table(path)
+    if not entries:
+        return entries
+    origin, here = (path.parent / ORIGIN).read_text("utf-8"), Path(os.path.abspath(path.parent))
+    archives = {}
+    for archive in {entry.rpartition(":")[0] for entry in entries.values()}:
+        moved = os.path.normpath(here / os.path.relpath(archive, origin))
+        archives[archive] = moved if os.path.exists(moved) else archive
+    parts = ((key, *entry.rpartition(":")) for key, entry in entries.items())
+    return {key: f"{archives[archive]}:{offset}" for key, archive, _, offset in parts}
+
+
+def write_index(path: Path, entries: Mapping[str, str], home: Path) -> None:
+    """Write an scp file whose folder is going to be `home`."""
+    write_kaldi_table(path, entries)
+    write_text(path.parent / ORIGIN, str(home))
+
+
+def write_indexed(path: Path, items: Iterable[tuple[str, np.ndarray]], home: Path) -> None:
+    """Write NAME.ark and, beside it, NAME.scp."""
+    offsets = write_archive(path, items)
+    entries = {key: f"{home / path.name}:{offset}" for key, offset in offsets.items()}
+    write_index(path.with_suffix(".scp"), entries, home)
+
+
+def read_vectors(path: Path, ids: Sequence[str]) -> np.ndarray:
+    entries = read_index(path)
+    return np.concatenate([read_matrix(entries[key]) for key in ids])
+
+
+class FeatureStore:
+    """Rows are the utterances in id order, and after them any degraded copies."""
+
+    def __init__(
+        self,
+        entries: Mapping[str, str],
+        lengths: Mapping[str, int],
+        copies: Mapping[str, str] | None = None,
+        ivectors: np.ndarray | None = None,
+    ) -> None:
+        copies = copies or {}
+        self.ids = sorted(entries)
+        self.entries = [entries[key] for key in self.ids] + list(copies.values())
+        row_of = {key: row for row, key in enumerate(self.ids)}
+        originals = [row_of[key.rpartition(COPY_MARK)[0]] for key in copies]
+        self.original = np.array([*range(len(self.ids)), *originals], int)  # each row's utterance
+        self.lengths = np.array([lengths[key] for key in self.ids], int)[self.original]
+        self.ivectors = np.zeros((len(self.ids), 0), np.float32) if ivectors is None else ivectors
+        self._cache: dict[int, np.ndarray] = {}
+        self._room = CACHE_BYTES
+
+    @staticmethod
+    def open(folder: Path) -> "FeatureStore":
+        entries = read_index(folder / "feats.scp")
+        lengths = {key: int(n) for key, n in read_own_table(folder / "utt2num_frames").items()}
+        index = folder / "ivectors.scp"
+        ivectors = read_vectors(index, sorted(entries)) if index.exists() else None
+        return FeatureStore(entries, lengths, read_index(folder / "copies.scp"), ivectors)
+
+    @staticmethod
+    def holding(
+        ids: Sequence[str], matrices: Sequence[np.ndarray], ivectors: np.ndarray | None = None
+    ) -> "FeatureStore":
+        """Features that are in memory. `ids` must be sorted."""
+        lengths = dict(zip(ids, map(len, matrices), strict=True))
+        store = FeatureStore(dict.fromkeys(ids, ""), lengths, None, ivectors)
+        store._cache = dict(enumerate(matrices))
+        return store
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def width(self) -> int:
+        return int(self.matrix(0).shape[1])
+
+    @property
+    def pooled(self) -> bool:
+        """Whether each utterance is one vector, and not a run of frames."""
+        return bool((self.lengths == 1).all())
+
+    def matrix(self, row: int) -> np.ndarray:
+        if (matrix := self._cache.get(row)) is None:
+            matrix = read_matrix(self.entries[row])
+            if matrix.nbytes <= self._room:
+                self._cache[row] = matrix
+                self._room -= matrix.nbytes
+        return matrix
+
+    def vectors(self, rows: Iterable[int]) -> np.ndarray:
+        return np.concatenate([self.matrix(row) for row in rows])
+
+    def blocks(self, rows: np.ndarray | None = None) -> Iterator[np.ndarray]:
+        """`rows`, by default every utterance, in order, in parts of bounded size."""
+        rows = np.arange(len(self)) if rows is None else rows
+        limit = BLOCK_ROWS if self.pooled else min(BLOCK_FRAMES, BLOCK_VALUES // self.width)
+        part = np.cumsum(self.lengths[rows]) // limit
+        yield from (
+            block for block in np.split(rows, np.flatnonzero(np.diff(part)) + 1) if len(block)
+        )

@@ -1,0 +1,77 @@
+"""The DTMN at work: what it reads at each step, and its decoding of whole sequences."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dtmn_cli.models.chain import Packing, forward_backward
+from dtmn_cli.models.sdtec import Autoencoder
+from dtmn_cli.models.tdnn import MarkovNetwork, Tdnn
+
+LEAST_PROBABILITY = 1e-4
+CHUNK_STEPS = 20_000
+
+
+def step_inputs(
+    probabilities: np.ndarray, embeddings: np.ndarray, clusters: Autoencoder, inputs: str
+) -> tuple[Tensor, Tensor]:
+    """f_t and the context-free evidence, from the SSR's posteriors and SDTEC's embeddings."""
+    device = clusters.centroids.device
+    embedded = torch.as_tensor(embeddings, dtype=torch.float32, device=device)
+    if inputs == "embedding":
+        return embedded, (clusters.log_posteriors(embedded).exp() + LEAST_PROBABILITY).log()
+    posteriors = torch.as_tensor(probabilities, dtype=torch.float32, device=device)
+    evidence = (posteriors + LEAST_PROBABILITY).log()
+    return torch.cat([posteriors, evidence, embedded], 1), evidence
+
+
+def with_hindsight(
+    network: MarkovNetwork, states: Tensor, evidence: Tensor, packing: Packing
+) -> Tensor:
+    """Causal hidden-state posteriors, corrected by the HMM's backward pass over later speech."""
+    tables = (
+        network.starts,
+        network.transitions,
+        network.state_likelihoods(evidence, network.trust[2]),
+    )
+    starts, transitions, likelihoods = (table.double().cpu().numpy() for table in tables)
+    ahead = forward_backward(starts, transitions, likelihoods, packing).ahead
+    return torch.nn.functional.normalize(states * torch.from_numpy(ahead).to(states), p=1, dim=1)
+
+
+@dataclass(frozen=True)
+class Context:
+    """Stages 4 to 6 together."""
+
+    clusters: Autoencoder
+    network: Tdnn
+    config: dict[str, Any]
+
+    def inputs(self, probabilities: np.ndarray, embeddings: np.ndarray) -> tuple[Tensor, Tensor]:
+        return step_inputs(probabilities, embeddings, self.clusters, self.config["inputs"])
+
+    def labels(self, states: Tensor) -> np.ndarray:
+        return self.network.labels(states).cpu().numpy()
+
+    @torch.no_grad()
+    def decode(
+        self,
+        probabilities: np.ndarray,
+        embeddings: np.ndarray,
+        lengths: Sequence[int],
+        offline: bool,
+    ) -> np.ndarray:
+        """(steps, classes) for runs of `lengths`, a bounded number of steps at a time."""
+        ends, outputs, first = np.cumsum(lengths), [], 0
+        for chunk in np.split(np.array(lengths), np.flatnonzero(np.diff(ends // CHUNK_STEPS)) + 1):
+            part, packing = slice(first, first := first + int(chunk.sum())), Packing(chunk)
+            features, evidence = self.inputs(probabilities[part], embeddings[part])
+            states = self.network.run(features, evidence, packing)
+            if offline:
+                states = with_hindsight(self.network, states, evidence, packing)
+            outputs.append(self.labels(states))
+        return np.vstack(outputs)

@@ -1,0 +1,48 @@
+"""Enrolment: a few clips of known state, neutral by default, that show how a speaker sounds."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from dtmn_cli.corpus.events import build_data_dir
+from dtmn_cli.corpus.importers.tabular import table_events
+from dtmn_cli.corpus.names import match_labels
+from dtmn_cli.errors import DtmnError, suggest
+from dtmn_cli.features.extract import read_clips
+from dtmn_cli.inference.adaptation import Enrolment
+from dtmn_cli.inference.recogniser import Recogniser
+
+DEFAULT_STATE = "neutral"
+
+
+def read_enrolment(table: Path | None, recogniser: Recogniser) -> dict[str, Enrolment]:
+    """Each speaker's clips, from a table of `path`, `speaker` and perhaps `label`."""
+    if table is None:
+        return {}
+    events, faults = table_events(table, labelled=False)
+    data, enrolled = (
+        build_data_dir(events, table, faults),
+        defaultdict[str, list[tuple[np.ndarray, int]]](list),
+    )
+    for u in data.utterances.values():
+        state = u.label or DEFAULT_STATE
+        if not (label := match_labels([state], recogniser.classes).get(state)):
+            raise DtmnError(
+                f"{table}: the model has no class '{state}'. Give a label column. {suggest(state, recogniser.classes)}"
+            )
+        clips = dict(
+            read_clips((data.recordings[u.recording], [u]), recogniser.front_end.rate, False)
+        )
+        scores = recogniser.describe(recogniser.featurise(clips), embed=False).scores[0]
+        enrolled[u.speaker].append((scores, recogniser.classes.index(label)))
+    return dict(enrolled)
+
+
+def check_enrolled(enrolled: Collection[str], speakers: Collection[str]) -> None:
+    if enrolled and speakers and not set(enrolled) & set(speakers):
+        raise DtmnError(
+            f"--enrol names speakers such as '{min(enrolled)}', but those here are named like "
+            f"'{min(speakers)}'. Use the same names."
+        )

@@ -1,0 +1,116 @@
+"""Utterances packed end to end, and the layers that work on them. Nothing is ever padded."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import torch
+from torch import Tensor, nn
+
+CLIP_DEVIATIONS = 8.0  # digital silence gives cepstra far outside the range of speech
+
+
+class Frames:
+    """`values` (frames, width) of utterances of `lengths`, each with a `side` vector."""
+
+    def __init__(self, values: Tensor, lengths: Tensor, side: Tensor) -> None:
+        self.values, self.lengths, self.side = values, lengths, side
+
+    @cached_property
+    def owner(self) -> Tensor:
+        """(frames,): each frame's utterance."""
+        return torch.repeat_interleave(self.lengths, output_size=len(self.values))
+
+    def neighbours(self, taps: Tensor) -> Tensor:
+        """(frames, taps): where each tap reads. An utterance's edge frames repeat, as in Kaldi."""
+        ends = self.lengths.cumsum(0)
+        at = torch.arange(len(self.values), device=taps.device)[:, None] + taps
+        return at.clamp((ends - self.lengths)[self.owner, None], ends[self.owner, None] - 1)
+
+    def mean(self, x: Tensor) -> Tensor:
+        """(frames, width) -> (utterances, width), summed in float32."""
+        sums = x.new_zeros(len(self.lengths), x.shape[1], dtype=torch.float32)
+        return sums.index_add(0, self.owner, x.float()) / self.lengths[:, None]
+
+    def statistics(self, x: Tensor) -> Tensor:
+        """(frames, width) -> (utterances, 2 * width): mean and standard deviation."""
+        x = x.float()
+        mean = self.mean(x)
+        return torch.cat([mean, ((self.mean(x * x) - mean * mean).clamp_min(0) + 1e-4).sqrt()], 1)
+
+
+class Standardise(nn.Module):
+    """Scales inputs by the training set's statistics."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("deviation", torch.ones(width))
+
+    def fit(self, sample: Tensor) -> None:
+        if sample.numel():
+            self.mean.copy_(sample.mean(0))
+            self.deviation.copy_(sample.std(0, correction=0) + 1e-5)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ((x - self.mean) / self.deviation).clamp(-CLIP_DEVIATIONS, CLIP_DEVIATIONS)
+
+
+class FrameInput(nn.Module):
+    """Standardises frames and i-vectors."""
+
+    def __init__(self, width: int, side: int) -> None:
+        super().__init__()
+        self.values, self.side = Standardise(width), Standardise(side)
+
+    def fit(self, sample: Frames) -> None:
+        self.values.fit(sample.values)
+        self.side.fit(sample.side)
+
+    def forward(self, frames: Frames) -> Frames:
+        return Frames(self.values(frames.values), frames.lengths, self.side(frames.side))
+
+
+def disturbed(frames: Frames, noise: float) -> Frames:
+    """Noise on each frame, an offset on each utterance, as from a new voice, and a vaguer i-vector."""
+    if not noise:
+        return frames
+    offsets = torch.randn(len(frames.lengths), frames.values.shape[1], device=frames.values.device)
+    values = frames.values + noise * (torch.randn_like(frames.values) + offsets[frames.owner])
+    return Frames(values, frames.lengths, frames.side + 5 * noise * torch.randn_like(frames.side))
+
+
+def dense(inputs: int, outputs: int, normalised: bool = True) -> nn.Sequential:
+    norm = nn.BatchNorm1d(outputs) if normalised else nn.Identity()
+    return nn.Sequential(nn.Linear(inputs, outputs), nn.ReLU(inplace=True), norm)
+
+
+class TimeDelay(nn.Module):
+    """An affine map of the frames at `taps`, then ReLU.
+
+    An i-vector is the same on every frame, so its product is taken once an utterance.
+    """
+
+    taps: Tensor
+
+    def __init__(
+        self, inputs: int, outputs: int, taps: Sequence[int], side: int = 0, normalised: bool = True
+    ) -> None:
+        super().__init__()
+        self.register_buffer("taps", torch.tensor(taps), persistent=False)
+        self.affine = nn.Linear(inputs * len(taps), outputs)
+        self.side = nn.Linear(side, outputs, bias=False) if side else None
+        self.norm = nn.BatchNorm1d(outputs) if normalised else nn.Identity()
+        if self.side:  # start as if each i-vector entry were one more input
+            nn.init.normal_(self.side.weight, std=0.3 / max(side, inputs * len(taps)) ** 0.5)
+
+    def forward(self, x: Tensor, frames: Frames) -> Tensor:
+        if len(self.taps) > 1:
+            x = x.index_select(0, frames.neighbours(self.taps).flatten()).view(len(x), -1)
+        x = self.affine(x)
+        if self.side:
+            x = x + self.side(frames.side).index_select(0, frames.owner)
+        out: Tensor = self.norm(x.relu_())
+        return out

@@ -1,0 +1,164 @@
+"""Semi-supervised deep time-delay embedded clustering: the autoencoders and the four losses."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from dtmn_cli.models.frames import FrameInput, Frames, Standardise, TimeDelay, dense, disturbed
+
+TAPS = ((-4, 4), (-3, 3), (-6, 2))  # Table 1
+MARGIN = 2.0  # squared distance at which a cannot-link is met; unit vectors are then orthogonal
+UNIT_SCALE = 5.0  # between unit vectors, Student's t is too flat to tell clusters apart
+
+
+def squared_distances(a: Tensor, b: Tensor) -> Tensor:
+    with torch.autocast(a.device.type, enabled=False):
+        return ((a * a).sum(1)[:, None] + (b * b).sum(1) - 2 * a @ b.T).clamp_min(0)
+
+
+def soft_assignment(embeddings: Tensor, centroids: Tensor) -> Tensor:
+    """W: Student's t with one degree of freedom, as in DEC."""
+    return F.normalize(1 / (1 + squared_distances(embeddings, centroids)), p=1, dim=1)
+
+
+def clustering_loss(assignments: Tensor) -> Tensor:
+    """L_C of Eq. 4: the divergence from the assignments' sharpened, frequency-corrected selves."""
+    target = F.normalize(assignments.detach() ** 2 / assignments.detach().sum(0), p=1, dim=1)
+    return F.kl_div(assignments.log(), target, reduction="batchmean")
+
+
+def discriminative_loss(embeddings: Tensor, centroids: Tensor, assignments: Tensor) -> Tensor:
+    """L_D of Eq. 4: soft within-cluster scatter over the mean squared distance between centroids."""
+    within = (assignments * squared_distances(embeddings, centroids)).sum(1).mean()
+    between = squared_distances(centroids, centroids).sum() / (
+        len(centroids) * (len(centroids) - 1)
+    )
+    return within / (between + 1e-6)
+
+
+def constraint_loss(embeddings: Tensor, relation: Tensor, balanced: bool = False) -> Tensor:
+    """L_s of Eq. 3, a mean over pairs. Cannot-links have a hinge, or it would have no lower bound.
+
+    `balanced` gives must-links and cannot-links equal weight, however many there are of each.
+    """
+    distances = squared_distances(embeddings, embeddings)
+    must, cannot = relation > 0, relation < 0
+    pull, push = (must * distances).sum(), (cannot * (MARGIN - distances).relu()).sum()
+    if balanced:
+        return (pull / must.sum().clamp_min(1) + push / cannot.sum().clamp_min(1)) / 2
+    return (pull + push) / (must | cannot).sum().clamp_min(1)
+
+
+class Autoencoder(nn.Module):
+    """Embeds utterances, and holds the clusters, which are kept in the order of the classes."""
+
+    temperature: Tensor
+
+    def __init__(self, classes: int, embedding: int) -> None:
+        super().__init__()
+        self.centroids = nn.Parameter(torch.zeros(classes, embedding))
+        self.register_buffer("temperature", torch.ones(()))
+
+    def forward(self, frames: Frames) -> Tensor:
+        return self.autoencode(frames, decode=False)[0]
+
+    def autoencode(
+        self, frames: Frames, noise: float = 0, decode: bool = True
+    ) -> tuple[Tensor, Tensor]:
+        """(utterances, embedding), and the reconstruction loss L_R of Eq. 4."""
+        raise NotImplementedError
+
+    def log_posteriors(self, embeddings: Tensor) -> Tensor:
+        return (-squared_distances(embeddings, self.centroids) / self.temperature).log_softmax(1)
+
+
+class TimeDelayAutoencoder(Autoencoder):
+    """Table 1. `tuned` adds centre taps, batch norm, statistics pooling and a unit-length embedding.
+
+    Without `delays` each frame is coded alone, which is DEC's plain autoencoder.
+    """
+
+    def __init__(
+        self,
+        inputs: int,
+        side: int,
+        classes: int,
+        width: int,
+        embedding: int,
+        tuned: bool,
+        delays: bool = True,
+    ) -> None:
+        super().__init__(classes, embedding)
+        contexts = [sorted({*taps, 0}) if tuned else taps for taps in TAPS] if delays else [[0]] * 3
+        self.input = FrameInput(inputs, side)
+        self.encoder = nn.ModuleList(
+            TimeDelay(width if at else inputs, width, taps, side * (at == 0), tuned)
+            for at, taps in enumerate(contexts)
+        )
+        self.code = nn.Linear(width, embedding)
+        self.decoder = nn.ModuleList(
+            TimeDelay(width if at else embedding, width, taps, 0, tuned)
+            for at, taps in enumerate(reversed(contexts))
+        )
+        self.output = nn.Linear(width, inputs + side)
+        self.segment_layers = (
+            nn.Sequential(dense(2 * width, width), dense(width, width), nn.Linear(width, embedding))
+            if tuned
+            else None
+        )
+
+    def autoencode(
+        self, frames: Frames, noise: float = 0, decode: bool = True
+    ) -> tuple[Tensor, Tensor]:
+        clean = self.input(frames)
+        frames = disturbed(clean, noise)
+        x = frames.values
+        for layer in self.encoder:
+            x = layer(x, frames)
+        if self.segment_layers is None:
+            code = self.code(x)
+            embeddings = frames.mean(code)
+        else:
+            embeddings = F.normalize(self.segment_layers(frames.statistics(x)).float())
+            code = self.code(x) if decode else x
+        if not decode:
+            return embeddings, embeddings.new_zeros(())
+        for layer in self.decoder:
+            code = layer(code, frames)
+        rebuilt = self.output(code).float().split([clean.values.shape[1], clean.side.shape[1]], 1)
+        # Each block's own mean, so that 200 i-vector entries do not drown 13 cepstra.
+        blocks = zip(rebuilt, [clean.values, clean.side[frames.owner]], strict=True)
+        return embeddings, torch.stack(
+            [F.mse_loss(*pair) for pair in blocks if pair[1].numel()]
+        ).mean()
+
+
+class DenseAutoencoder(Autoencoder):
+    """For pooled vectors: onto their principal axes, a linear encoder, and a two-layer decoder."""
+
+    axes: Tensor
+
+    def __init__(
+        self, inputs: int, axes: int, classes: int, width: int, embedding: int, tuned: bool
+    ) -> None:
+        super().__init__(classes, embedding)
+        self.input, self.tuned = Standardise(inputs), tuned
+        self.register_buffer("axes", torch.zeros(inputs, axes))
+        self.code = nn.Linear(axes, embedding)
+        self.decoder = nn.Sequential(dense(embedding, width, False), nn.Linear(width, axes))
+
+    def rotate(self, vectors: Tensor) -> Tensor:
+        rotated: Tensor = self.input(vectors) @ self.axes
+        return rotated
+
+    def forward(self, frames: Frames) -> Tensor:
+        return super().forward(Frames(self.rotate(frames.values), frames.lengths, frames.side))
+
+    def autoencode(
+        self, frames: Frames, noise: float = 0, decode: bool = True
+    ) -> tuple[Tensor, Tensor]:
+        """`frames` are already rotated."""
+        x = frames.values
+        code = self.code(x + noise * torch.randn_like(x) if noise else x).float()
+        code = F.normalize(code) if self.tuned else code
+        return code, F.mse_loss(self.decoder(code).float(), x) if decode else code.new_zeros(())

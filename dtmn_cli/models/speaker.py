@@ -1,0 +1,186 @@
+"""From a classifier's scores to calibrated probabilities, with or without knowing the speaker.
+
+In whitened coordinates a score vector is
+
+    class mean + speaker offset + offset of this speaker's way with this class + unit noise.
+
+Offsets are inferred together with the speaker's mix of states, so a speaker who stays in one
+state is explained by that state, and not by an offset that erases it.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.linalg
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, logsumexp, softmax
+
+HYPOTHESES = 64
+# Dirichlet priors on a speaker's mix of states: mostly one, any mix, or all alike.
+CONCENTRATIONS = np.array([0.1, 1.0, 30.0])
+MEMORY_STEPS = 100
+PRIOR_OFFSET, PRIOR_MANNER = 0.3, 0.3  # variances, in units of the noise, where data is scarce
+TEMPERATURES = (0.25, 50.0)
+
+
+def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
+    """The divisor that gives the least class-balanced cross-entropy."""
+    weights = 1 / np.bincount(labels)[labels]
+    doubt = 1 / (len(labels) + 2)  # without it, flawless held-out scores would claim certainty
+
+    def loss(log_temperature: float) -> float:
+        logs = log_softmax(logits / np.exp(log_temperature), axis=1)
+        own = logs[np.arange(len(labels)), labels]
+        return -float(weights @ ((1 - doubt) * own + doubt * logs.mean(axis=1)))
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-6, 6), method="bounded").x))
+
+
+@dataclass(frozen=True)
+class SpeakerModel:
+    projection: np.ndarray  # (classes, dimensions): scores -> whitened coordinates
+    means: np.ndarray  # (classes, dimensions)
+    offset: np.ndarray  # (dimensions,): variance of the speaker offset
+    manner: np.ndarray  # (): variance of the speaker-and-class offset
+    temperature: np.ndarray  # ()
+
+    @staticmethod
+    def fit(scores: np.ndarray, labels: np.ndarray, speakers: np.ndarray) -> "SpeakerModel":
+        """Fit to the scores of speakers whom the classifier has not heard."""
+        classes = scores.shape[1]
+        contrasts = scipy.linalg.null_space(np.ones((1, classes)))  # only differences matter
+        x, size = scores @ contrasts, classes - 1
+        means = _class_means(x, labels, contrasts)
+        residuals = x - means[labels]
+        cells, cell_of = np.unique(speakers * classes + labels, return_inverse=True)
+        cell_means, counts = _group_means(residuals, cell_of)
+        owner = np.unique(cells // classes, return_inverse=True)[1]
+        offsets, _ = _group_means(cell_means, owner)
+        # Each estimate leans on a prior worth a few observations, so that tiny corpora work.
+        within, lean = residuals - cell_means[cell_of], 2.0 * classes
+        sphere = (np.mean(residuals**2) + 1e-3 * np.mean(x**2) + 1e-12) * np.eye(size)
+        noise = (within.T @ within + lean * 0.6 * sphere) / (len(x) - len(cells) + lean)
+        white = np.linalg.inv(np.linalg.cholesky(noise)).T
+        spare = len(cells) - len(offsets)
+        spread = np.sum(((cell_means - offsets[owner]) @ white) ** 2) / size
+        manner = (max(spread - spare * np.mean(1 / counts), 0) + 5 * PRIOR_MANNER) / (spare + 5)
+        between = (offsets @ white).T @ (offsets @ white)
+        typical = (np.trace(between) / size + 2 * PRIOR_OFFSET) / (len(offsets) + 2)
+        variances, axes = np.linalg.eigh(
+            (between + 8 * typical * np.eye(size)) / (len(offsets) + 8)
+        )
+        model = SpeakerModel(
+            contrasts @ white @ axes,
+            means @ white @ axes,
+            variances,
+            np.array(manner),
+            np.array(1.0),
+        )
+        return model.calibrated(scores, labels)
+
+    def calibrated(self, scores: np.ndarray, labels: np.ndarray) -> "SpeakerModel":
+        temperature = fit_temperature(self._log_likelihoods(scores), labels)
+        return replace(self, temperature=np.array(np.clip(temperature, *TEMPERATURES)))
+
+    def _log_likelihoods(self, scores: np.ndarray) -> np.ndarray:
+        distances = ((scores @ self.projection)[:, None] - self.means) ** 2
+        return np.asarray(-0.5 * distances @ (1 / (1 + self.manner + self.offset)))
+
+    def alone(self, scores: np.ndarray) -> np.ndarray:
+        """(utterances, classes) probabilities, each utterance on its own, classes equally likely."""
+        return np.asarray(softmax(self._log_likelihoods(scores) / self.temperature, axis=1))
+
+
+def _group_means(x: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    counts = np.bincount(groups)
+    sums = np.stack([np.bincount(groups, column) for column in x.T], axis=1)
+    return sums / np.maximum(counts, 1)[:, None], counts
+
+
+def _class_means(x: np.ndarray, labels: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """Class means, drawn towards the classifier's own layout where a class has few examples."""
+    means, counts = _group_means(x, labels)
+    centre = means.mean(axis=0)
+    scale = max(np.sum((means - centre) * corners) / np.sum(corners**2), 0.1 * x.std())
+    trust = (counts / (counts + 3))[:, None]
+    return np.asarray(trust * means + (1 - trust) * (centre + scale * corners))
+
+
+class SpeakerTracker:
+    """A particle filter over one speaker's labels so far; the offsets are integrated out exactly."""
+
+    def __init__(self, model: SpeakerModel, forgets: bool = True) -> None:
+        self.model, self.retention = model, 1 - forgets / MEMORY_STEPS
+        self.weights = np.ones(1)  # (hypotheses,)
+        self.counts = np.zeros((1, len(model.means)))  # utterances of each class
+        self.known = np.zeros(
+            len(model.means)
+        )  # of those, the enrolled: they say nothing of the mix
+        self.sums = np.zeros((1, *model.means.shape))  # their residuals
+        self.mixes = np.full((1, len(CONCENTRATIONS)), 1 / len(CONCENTRATIONS))
+        self._rng = np.random.default_rng(0)
+
+    def enrol(self, scores: np.ndarray, label: int) -> None:
+        """Learn from an utterance whose class is known."""
+        self.counts[:, label] += 1
+        self.known[label] += 1
+        self.sums[:, label] += scores @ self.model.projection - self.model.means[label]
+
+    def _predict(
+        self, residuals: np.ndarray, counts: np.ndarray, sums: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Log joint (hypotheses, classes), and the prior (hypotheses, classes, concentrations)."""
+        model = self.model
+        shrink = 1 / (1 + counts * model.manner)
+        precision = 1 / model.offset + np.vecdot(counts, shrink)[:, None]
+        offset = (shrink[:, None] @ sums) / precision[:, None]
+        shrink = shrink[:, :, None]
+        variance = 1 + shrink * (model.manner + shrink / precision[:, None])
+        misfit = (residuals - shrink * (offset + model.manner * sums)) ** 2 / variance
+        likelihood = -0.5 * (misfit + np.log(variance)).sum(axis=2) / model.temperature
+        prior = (counts - self.known)[:, :, None] + CONCENTRATIONS
+        prior *= self.mixes[:, None] / prior.sum(axis=1, keepdims=True)
+        return likelihood + np.log(prior.sum(axis=2)), prior
+
+    def _advance(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The probabilities, and each new hypothesis's parent and label."""
+        residuals = scores @ self.model.projection - self.model.means
+        joint, prior = self._predict(residuals, self.counts, self.sums)
+        joint = np.exp(joint - joint.max()) * self.weights[:, None] + 1e-300
+        joint /= joint.sum()
+        weights, kept = joint.ravel(), np.arange(joint.size)
+        if joint.size > HYPOTHESES:  # priority sampling: unbiased, and never a duplicate
+            priority = weights / (1 - self._rng.random(joint.size))
+            order = np.argpartition(-priority, HYPOTHESES)
+            kept, weights = order[:HYPOTHESES], np.maximum(weights, priority[order[HYPOTHESES]])
+        parents, labels = np.divmod(kept, joint.shape[1])
+        self.weights = weights[kept] / weights[kept].sum()
+        self.counts, self.sums = (
+            self.retention * self.counts[parents],
+            self.retention * self.sums[parents],
+        )
+        self.known *= self.retention
+        self.counts[np.arange(len(kept)), labels] += 1
+        self.sums[np.arange(len(kept)), labels] += residuals[labels]
+        self.mixes = prior[parents, labels] + 1e-9
+        self.mixes /= self.mixes.sum(axis=1, keepdims=True)
+        return joint.sum(axis=0), parents, labels
+
+    def step(self, scores: np.ndarray) -> np.ndarray:
+        """The next utterance's probabilities, from it and the past alone."""
+        return self._advance(scores)[0]
+
+    def smooth(self, scores: np.ndarray) -> np.ndarray:
+        """Each utterance's probabilities given all the others. The tracker must not forget."""
+        trail = [self._advance(row)[1:] for row in scores]
+        rows = ancestors = np.arange(len(self.weights))
+        out = np.empty(scores.shape)
+        for at in reversed(range(len(scores))):
+            labels, ancestors = trail[at][1][ancestors], trail[at][0][ancestors]
+            residuals = scores[at] @ self.model.projection - self.model.means
+            counts, sums = self.counts.copy(), self.sums.copy()
+            counts[rows, labels] -= 1
+            sums[rows, labels] -= residuals[labels]
+            joint = self._predict(residuals, counts, sums)[0]
+            out[at] = self.weights @ np.exp(joint - logsumexp(joint, axis=1, keepdims=True))
+        return out

@@ -1,0 +1,1 @@
+"""Plots, pages, tables and annotation formats."""

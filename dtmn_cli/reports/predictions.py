@@ -1,0 +1,97 @@
+"""predictions.tsv and the tables that go with it."""
+
+import csv
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from dtmn_cli.corpus.datadir import DataDir
+from dtmn_cli.corpus.sequences import Sequence, display_names
+from dtmn_cli.files import unguarded, write_table
+
+PREDICTIONS = "predictions.tsv"
+CONTEXT_FREE = "context_free.tsv"  # the same rows, each utterance alone, with columns to group by
+HEADER = ("recording", "speaker", "utterance", "start", "end", "label")
+ORDER = "order"  # the column that says `real` or `constructed`
+UNCERTAIN = "uncertain"
+
+
+@dataclass
+class Predictions:
+    """Rows in time order within each sequence."""
+
+    classes: list[str]
+    recordings: list[str]
+    speakers: list[str]
+    utterances: list[str]
+    times: np.ndarray  # (rows, 2)
+    labels: list[str]
+    probabilities: np.ndarray  # (rows, classes)
+    columns: dict[str, list[str]] = field(default_factory=dict)
+
+    @staticmethod
+    def of(
+        sequences: list[Sequence], classes: list[str], probabilities: np.ndarray
+    ) -> "Predictions":
+        rows = [(sequence, step) for sequence in sequences for step in sequence.steps]
+        return Predictions(
+            classes,
+            [sequence.recording for sequence, _ in rows],
+            [sequence.speaker for sequence, _ in rows],
+            [step.utterance for _, step in rows],
+            np.array([step[1:] for _, step in rows]).reshape(-1, 2),
+            [classes[best] for best in probabilities.argmax(axis=1)],
+            probabilities,
+        )
+
+    def add_columns(self, columns: Mapping[str, list[str]]) -> None:
+        for name, values in columns.items():
+            taken = name in HEADER or name in self.columns or name.startswith("p_")
+            self.columns[f"their_{name}" if taken else name] = values
+
+    def write(self, path: Path) -> None:
+        header = [*HEADER, *(f"p_{name}" for name in self.classes), *self.columns]
+        rows = (
+            [
+                recording,
+                speaker,
+                utterance,
+                f"{start:.3f}",
+                f"{end:.3f}",
+                label,
+                *(f"{p:.6f}" for p in row),
+                *rest,
+            ]
+            for recording, speaker, utterance, (start, end), label, row, *rest in zip(
+                self.recordings,
+                self.speakers,
+                self.utterances,
+                self.times,
+                self.labels,
+                self.probabilities,
+                *self.columns.values(),
+                strict=True,
+            )
+        )
+        write_table(path, header, rows)
+
+    @staticmethod
+    def read(path: Path) -> "Predictions":
+        """A table as `write` left it. Tables that users may have saved go through `read_table`."""
+        with path.open(encoding="utf-8", newline="") as stream:
+            header, *rows = csv.reader(stream, delimiter="\t")
+        table = {name: [unguarded(row[at]) for row in rows] for at, name in enumerate(header)}
+        classes = [name[2:] for name in header if name.startswith("p_")]
+        recordings, speakers, utterances, starts, ends, labels = map(table.pop, HEADER)
+        probabilities = np.array([table.pop(f"p_{name}") for name in classes], float).T
+        times = np.array([starts, ends], float).T
+        return Predictions(
+            classes, recordings, speakers, utterances, times, labels, probabilities, table
+        )
+
+
+def write_recordings(path: Path, data: DataDir) -> None:
+    rows = {(name, data.recordings[key].source) for key, name in display_names(data).items()}
+    write_table(path, ["recording", "path"], sorted(rows))

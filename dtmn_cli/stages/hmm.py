@@ -1,0 +1,54 @@
+"""Stage 5: the HMM of label sequences, and the hidden states that the network learns to predict."""
+
+import numpy as np
+
+from dtmn_cli.console import progress, say
+from dtmn_cli.experiment import weights
+from dtmn_cli.experiment.experiment import Experiment, Runtime
+from dtmn_cli.experiment.product import Workspace
+from dtmn_cli.experiment.weights import MODEL_FILE, Stored
+from dtmn_cli.features.store import write_indexed
+from dtmn_cli.files import write_json, write_table
+from dtmn_cli.models.hmm import Convergence, LabelHmm, LabelSequences, random_start
+from dtmn_cli.stages.inputs import classes_of
+from dtmn_cli.stages.runs import training_runs
+
+
+def run(experiment: Experiment, space: Workspace, runtime: Runtime) -> None:
+    settings, classes = experiment.settings.hmm, classes_of(experiment)
+    train, held_out = (
+        LabelSequences(runs.labels, runs.packing) for runs in training_runs(experiment)
+    )
+    if train.packing.lengths.max() == 1:
+        say(
+            "No training sequence has two labelled steps, so context cannot be learned. See `dtmn make-sequences`."
+        )
+    start = random_start(settings.states, len(classes), np.random.default_rng(experiment.seed))
+    gaussian = settings.emissions == "gaussian"
+    model, monitor = LabelHmm(start, gaussian, settings.pseudocount), Convergence()
+    with progress("Baum-Welch", settings.iterations) as advance:
+        while len(monitor.curve) < settings.iterations and not monitor.converged:
+            before = model.improve(train) / len(train.labels)
+            monitor.report(
+                model.parameters(),
+                before,
+                model.expect(held_out).log_likelihood / len(held_out.labels),
+            )
+            advance(1)
+    outcome = (
+        "stopped gaining on held-out sequences" if monitor.converged else "reached hmm.iterations"
+    )
+    say(f"Baum-Welch {outcome} after {len(monitor.curve)} iterations.")
+    best = monitor.best or model.parameters()
+    config = {"constructed": experiment.data("train").constructed, "max_gap": settings.max_gap}
+    weights.save(space.out / MODEL_FILE, Stored(config, best._asdict()))
+    write_json(space.out / "curves.json", {"HMM": monitor.curve})
+    for name, table, header in (
+        ("A", best.transitions, range(settings.states)),
+        ("E", best.emissions, classes),
+    ):
+        rows = ([state, *(f"{p:.8f}" for p in row)] for state, row in enumerate(table))
+        write_table(space.out / f"{name}.tsv", ["state", *map(str, header)], rows)
+    targets = np.split(best.follow(train.labels, train.packing).filtered, train.packing.firsts[1:])
+    named = ((f"run{number:06d}", states) for number, states in enumerate(targets))
+    write_indexed(space.out / "targets.ark", named, experiment.path("hmm").absolute())

@@ -1,0 +1,89 @@
+"""Stage 2: the classifier, and each utterance's scores without context."""
+
+from pathlib import Path
+
+import numpy as np
+
+from dtmn_cli.console import say
+from dtmn_cli.corpus.sequences import sequences_of
+from dtmn_cli.experiment import weights
+from dtmn_cli.experiment.device import choose_device
+from dtmn_cli.experiment.experiment import Experiment, Runtime
+from dtmn_cli.experiment.product import Workspace
+from dtmn_cli.experiment.weights import MODEL_FILE
+from dtmn_cli.features.store import FeatureStore, write_indexed
+from dtmn_cli.files import write_json, write_table
+from dtmn_cli.inference.parts import Classifier
+from dtmn_cli.models.speaker import SpeakerModel
+from dtmn_cli.reports.predictions import PREDICTIONS, Predictions
+from dtmn_cli.stages.inputs import (
+    classes_of,
+    label_numbers,
+    speaker_numbers,
+    timed_set,
+    visible_labels,
+)
+from dtmn_cli.training.data import Feeder, LabelledSet
+from dtmn_cli.training.loop import Session
+from dtmn_cli.training.ssr import fit_ssr
+
+ERRORS = "held_out.tsv"
+TYPICAL_LONGEST_PERCENTILE = 95
+
+
+def labelled_set(experiment: Experiment, name: str) -> LabelledSet:
+    data = experiment.data(name)
+    labels = (
+        visible_labels(experiment)
+        if name == "train"
+        else label_numbers(data, classes_of(experiment))
+    )
+    return LabelledSet(
+        FeatureStore.open(experiment.path("feats") / name), labels, speaker_numbers(data)
+    )
+
+
+def _write_errors(
+    path: Path, experiment: Experiment, labels: np.ndarray, probabilities: np.ndarray
+) -> None:
+    """True labels beside a new speaker's probabilities: the errors that `transitions` allows for."""
+    classes, utterances = classes_of(experiment), experiment.data("train").utterances.values()
+    rows = (
+        [utterance.speaker, classes[label], *(f"{p:.6f}" for p in row)]
+        for utterance, label, row in zip(utterances, labels, probabilities, strict=True)
+        if label >= 0
+    )
+    write_table(path, ["speaker", "label", *(f"p_{name}" for name in classes)], rows)
+
+
+def run(experiment: Experiment, space: Workspace, runtime: Runtime) -> None:
+    classes, train = classes_of(experiment), labelled_set(experiment, "train")
+    dev = labelled_set(experiment, "dev") if "dev" in experiment.sets else None
+    session = Session(experiment.seed, choose_device(runtime.device), space.scratch)
+    fitted, known = fit_ssr(train, dev, experiment.settings.ssr, session), train.labels >= 0
+    speakers = SpeakerModel.fit(fitted.held_out[known], train.labels[known], train.speakers[known])
+    durations = [u.duration or 0 for u in timed_set(experiment, "train").utterances.values()]
+    longest = float(np.percentile(np.array(durations)[known], TYPICAL_LONGEST_PERCENTILE))
+    config = {**fitted.config, "classes": classes, "seconds": longest}
+    classifier = Classifier(fitted.network, config, speakers)
+    weights.save(space.out / MODEL_FILE, classifier.stored())
+    write_json(space.out / "curves.json", fitted.curves)
+    held_out = speakers.alone(fitted.held_out)
+    _write_errors(space.out / ERRORS, experiment, train.labels, held_out)
+    say(
+        f"Error on held-out training speakers: {np.mean((held_out.argmax(1) != train.labels)[known]):.1%}"
+    )
+    for name in experiment.sets:
+        store = (
+            train.store if name == "train" else FeatureStore.open(experiment.path("feats") / name)
+        )
+        feed = Feeder(store, classifier.remove_mean, session.device)
+        scores = fitted.held_out if name == "train" else feed.apply(fitted.network)
+        if name == "train" and not known.all():
+            scores[~known] = feed.apply(fitted.network, np.flatnonzero(~known))
+        home = experiment.path("ssr").absolute() / name
+        write_indexed(space.out / name / "scores.ark", zip(store.ids, scores, strict=True), home)
+        sequences = sequences_of(timed_set(experiment, name), use_listed=False)
+        rows = np.searchsorted(store.ids, [step.utterance for s in sequences for step in s.steps])
+        predictions = Predictions.of(sequences, classes, speakers.alone(scores)[rows])
+        predictions.write(space.out / name / PREDICTIONS)

@@ -1,0 +1,66 @@
+"""Stage 6: the time-delay network."""
+
+import numpy as np
+import torch
+
+from dtmn_cli.experiment import weights
+from dtmn_cli.experiment.device import choose_device
+from dtmn_cli.experiment.experiment import Experiment, Runtime
+from dtmn_cli.experiment.product import Workspace
+from dtmn_cli.experiment.weights import MODEL_FILE
+from dtmn_cli.features.store import read_index, read_vectors
+from dtmn_cli.files import write_json
+from dtmn_cli.inference.adaptation import adapted
+from dtmn_cli.inference.context import step_inputs
+from dtmn_cli.inference.parts import restore_autoencoder, store_network
+from dtmn_cli.models.chain import Hmm
+from dtmn_cli.stages.constraints import speaker_model, stored_scores
+from dtmn_cli.stages.runs import RunSet, training_runs
+from dtmn_cli.stages.sdtec import cluster_logits, stored_embeddings
+from dtmn_cli.training.loop import Session
+from dtmn_cli.training.tdnn import Runs, fit_tdnn
+
+
+@torch.no_grad()
+def network_inputs(experiment: Experiment, runs: RunSet, device: torch.device) -> Runs:
+    """What the network reads at each step, as noisy as it will be for a new speaker."""
+    settings, model = experiment.settings.tdnn, speaker_model(experiment)
+    clusters = restore_autoencoder(weights.load(experiment.path("sdtec") / MODEL_FILE), device)
+    scores, embeddings = (
+        stored_scores(experiment, runs.name),
+        stored_embeddings(experiment, runs.name),
+    )
+    steps, alone = np.concatenate(runs.rows), model.alone(scores)
+    if runs.name == "train":
+        # SDTEC has heard these speakers and is too sure of them, so each embedding moves
+        # between the centroids until it errs as the SSR did when its speaker was held out.
+        doubt = alone - np.exp(cluster_logits(clusters, embeddings))
+        embeddings = embeddings + doubt @ clusters.centroids.cpu().numpy()
+    probabilities = alone[steps]
+    if settings.adapt:
+        probabilities = np.vstack(
+            [adapted(model, scores[rows], offline=False) for rows in runs.rows]
+        )
+    features, evidence = step_inputs(probabilities, embeddings[steps], clusters, settings.inputs)
+    return Runs(features, evidence, torch.from_numpy(runs.labels).to(device), runs.packing)
+
+
+def stored_hmm(experiment: Experiment, device: torch.device) -> tuple[Hmm, torch.Tensor]:
+    """The HMM, and its hidden-state targets for the training runs."""
+    folder = experiment.path("hmm")
+    targets = read_vectors(folder / "targets.scp", list(read_index(folder / "targets.scp")))
+    return Hmm(**weights.load(folder / MODEL_FILE).arrays), torch.from_numpy(targets).to(device)
+
+
+def run(experiment: Experiment, space: Workspace, runtime: Runtime) -> None:
+    settings = experiment.settings.tdnn
+    session = Session(experiment.seed, choose_device(runtime.device), space.scratch)
+    train, held_out = (
+        network_inputs(experiment, runs, session.device) for runs in training_runs(experiment)
+    )
+    hmm, targets = stored_hmm(experiment, session.device)
+    network, sizes, curve = fit_tdnn(hmm, train, targets, held_out, settings, session)
+    config = {"kind": "tdnn", "sizes": sizes, "inputs": settings.inputs, "adapt": settings.adapt}
+    config |= weights.load(experiment.path("hmm") / MODEL_FILE).config
+    weights.save(space.out / MODEL_FILE, store_network(network, config))
+    write_json(space.out / "curves.json", {"TDNN": curve})

@@ -1,0 +1,1 @@
+"""The training loop, and how each model is fitted with it."""

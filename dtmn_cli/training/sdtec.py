@@ -1,0 +1,212 @@
+"""Fitting SDTEC: pretrain the autoencoder, place the centroids, then minimise Eq. 2."""
+
+import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor
+
+from dtmn_cli.console import say
+from dtmn_cli.experiment.settings import SdtecSettings
+from dtmn_cli.features.store import FeatureStore
+from dtmn_cli.models import sdtec
+from dtmn_cli.models.constraints import Constraints, linked_classes, relation_matrix
+from dtmn_cli.models.frames import Frames
+from dtmn_cli.models.sdtec import Autoencoder, DenseAutoencoder, TimeDelayAutoencoder
+from dtmn_cli.training.data import BalancedSampler, Feeder, sample_rows
+from dtmn_cli.training.loop import Curve, Losses, Review, Schedule, Session, fit
+
+CLUSTERING_RATE_SHARE = 0.1  # of the pretraining rate, for `tuned`
+WATCHED_UTTERANCES = 2000
+
+
+class FittedSdtec(NamedTuple):
+    network: Autoencoder
+    config: dict[str, Any]
+    curves: dict[str, Curve]
+
+
+def principal_axes(sample: np.ndarray, count: int) -> np.ndarray:
+    """(inputs, count), scaled so that the coordinates have unit variance on average."""
+    wide = len(sample) < sample.shape[1]
+    variances, axes = np.linalg.eigh(sample @ sample.T if wide else sample.T @ sample)
+    variances, axes = variances[::-1][:count].clip(1e-6), axes[:, ::-1][:, :count]
+    axes = sample.T @ axes / np.sqrt(variances) if wide else axes
+    return np.asarray(axes / np.sqrt(variances.mean() / len(sample)), np.float32)
+
+
+def kmeans(points: np.ndarray, clusters: int, seed: int) -> np.ndarray:
+    from sklearn.cluster import KMeans
+
+    if len(points) <= clusters:
+        return np.resize(points, (clusters, points.shape[1]))
+    return np.asarray(KMeans(clusters, n_init=10, random_state=seed).fit(points).cluster_centers_)
+
+
+def name_clusters(clusters: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+    """The cluster of each class, by Hungarian matching on the labelled utterances."""
+    overlap = np.zeros((classes, classes))
+    np.add.at(overlap, (labels[labels >= 0], clusters[labels >= 0]), 1)
+    return np.asarray(linear_sum_assignment(-overlap / overlap.sum(1, keepdims=True).clip(1))[1])
+
+
+def objective(
+    network: Autoencoder,
+    frames: Frames,
+    relation: Tensor | None,
+    weights: dict[str, float],
+    noise: float,
+    tuned: bool,
+) -> Losses:
+    """Eq. 2 and Eq. 4: L = L_D + alpha L_R + beta L_C + gamma L_s, over the terms in `weights`."""
+    embeddings, reconstruction = network.autoencode(frames, noise, "reconstruction" in weights)
+    terms = {"reconstruction": reconstruction}
+    if "clustering" in weights:
+        scale = sdtec.UNIT_SCALE if tuned else 1.0
+        assignments = sdtec.soft_assignment(scale * embeddings, scale * network.centroids)
+        terms["clustering"] = sdtec.clustering_loss(assignments)
+        terms["discriminative"] = sdtec.discriminative_loss(
+            embeddings, network.centroids, assignments
+        )
+    if relation is not None:
+        terms["constraints"] = sdtec.constraint_loss(embeddings, relation, tuned)
+    terms = {name: terms[name] for name in weights}
+    return {"loss": torch.stack([weights[name] * terms[name] for name in terms]).sum(), **terms}
+
+
+class SdtecTrainer:
+    """The two phases apart, since the baselines stop after the first or alter the second."""
+
+    def __init__(
+        self,
+        store: FeatureStore,
+        remove_mean: bool,
+        constraints: Constraints,
+        settings: SdtecSettings,
+        session: Session,
+        classes: int,
+        delays: bool = True,
+    ) -> None:
+        self.store, self.settings, self.session = store, settings, session
+        self.tuned = settings.method == "tuned"
+        self.pairs = constraints.pairs if settings.gamma else constraints.pairs[:0]
+        supervised = self.tuned and len(self.pairs)
+        self.groups = linked_classes(constraints) if supervised else np.full(len(store), -1)
+        self.draw = BalancedSampler(np.arange(len(store.original)), self.groups[store.original])
+        self.feeder = Feeder(store, remove_mean, session.device)
+        self.rotated: Tensor | None = None
+        self.curves: dict[str, Curve] = {}
+        sizes: dict[str, Any] = {"inputs": store.width, "classes": classes, "tuned": self.tuned}
+        sizes |= {"width": settings.width, "embedding": settings.embedding}
+        rng, rows = session.seeded("SDTEC"), sample_rows(len(store.original))
+        self.network: Autoencoder
+        if store.pooled:
+            sizes["axes"] = min(settings.axes, store.width, max(len(rows) - 1, 1))
+            self.network = dense = DenseAutoencoder(**sizes).to(session.device)
+            sample = self.feeder(rows).values
+            dense.input.fit(sample)
+            dense.axes.copy_(
+                torch.from_numpy(principal_axes(dense.input(sample).cpu().numpy(), sizes["axes"]))
+            )
+            rotated = self.feeder.apply(
+                lambda f: dense.rotate(f.values), np.arange(len(store.original))
+            )
+            self.rotated = torch.from_numpy(rotated).to(session.device)
+        else:
+            sizes |= {"side": store.ivectors.shape[1], "delays": delays}
+            self.network = delayed = TimeDelayAutoencoder(**sizes).to(session.device)
+            delayed.input.fit(self.feeder(rows, settings.crop_frames, rng))
+        self.config = {"kind": "dense" if store.pooled else "delay", "sizes": sizes}
+
+    def fork(self, settings: SdtecSettings) -> "SdtecTrainer":
+        """A trainer that goes on from here with other weights of the losses."""
+        other = copy.copy(self)
+        other.network, other.curves = copy.deepcopy(self.network), dict(self.curves)
+        other.settings = settings
+        return other
+
+    def _batch(self, rng: np.random.Generator, linked: bool) -> tuple[Frames, Tensor | None]:
+        """Listed pairs, then single utterances. With `tuned`, all their implied pairs count too."""
+        size, relation = self.settings.batch, None
+        count = 0 if not linked else max(size // 16, 1) if self.tuned else size // 2
+        pairs = self.pairs[rng.integers(len(self.pairs), size=count)] if count else self.pairs[:0]
+        rows = np.concatenate([*pairs.T[:2], self.draw(size - 2 * count * self.tuned, rng)])
+        if linked:
+            matrix = relation_matrix(self.groups[self.store.original[rows]], pairs[:, 2])
+            relation = torch.from_numpy(matrix).to(self.session.device, non_blocking=True)
+        if self.rotated is None:
+            return self.feeder(rows, self.settings.crop_frames, rng), relation
+        values = self.rotated[torch.from_numpy(rows)]
+        return Frames(values, torch.ones(len(rows), dtype=torch.long), values[:, :0]), relation
+
+    def _fit(
+        self, name: str, weights: dict[str, float], steps: int, rate: float, review: Any = None
+    ) -> None:
+        def losses(rng: np.random.Generator) -> Losses:
+            frames, relation = self._batch(rng, "constraints" in weights)
+            return objective(
+                self.network, frames, relation, weights, self.settings.noise, self.tuned
+            )
+
+        schedule = Schedule(steps, rate, self.settings.optimiser, max(25, steps // 20))
+        self.curves[name] = fit(name, self.network, losses, schedule, self.session, review)
+
+    def _supervision(self) -> dict[str, float]:
+        return {"constraints": self.settings.gamma} if len(self.pairs) else {}
+
+    def embed(self, rows: np.ndarray) -> np.ndarray:
+        return self.feeder.apply(self.network, rows)
+
+    def pretrain(self) -> None:
+        """Reconstruction, with the constraints too if `tuned`; then the first centroids."""
+        weights = {"reconstruction": 1.0} | (self._supervision() if self.tuned else {})
+        self._fit(
+            "SDTEC pretraining", weights, self.settings.pretrain_steps, self.settings.learning_rate
+        )
+        rows, classes = sample_rows(len(self.store)), range(len(self.network.centroids))
+        points, groups = self.embed(rows), self.groups[rows]
+        if set(classes) <= set(groups):
+            centroids = np.stack([points[groups == label].mean(axis=0) for label in classes])
+        else:
+            centroids = kmeans(points, len(classes), self.session.seed)
+        self.network.centroids.data.copy_(torch.from_numpy(centroids))
+
+    def nearest(self, embeddings: np.ndarray) -> np.ndarray:
+        centroids = self.network.centroids.detach().cpu()
+        return sdtec.squared_distances(torch.from_numpy(embeddings), centroids).argmin(1).numpy()
+
+    def cluster(self, weights: dict[str, float] | None = None) -> None:
+        """Minimise the whole objective, until few assignments change."""
+        settings, rows = self.settings, sample_rows(len(self.store), WATCHED_UTTERANCES)
+        weights = weights or {
+            "discriminative": 1.0,
+            "reconstruction": settings.alpha,
+            "clustering": settings.beta,
+            **self._supervision(),
+        }
+        self.network.register_buffer("assigned", assigned := torch.full((len(rows),), -1))
+
+        def review() -> Review:
+            now = torch.from_numpy(self.nearest(self.embed(rows)))
+            changed = (now != assigned).float().mean().item()
+            assigned.copy_(now)
+            return Review({"changed": changed}, stop=changed < settings.tolerance)
+
+        rate = settings.learning_rate * (CLUSTERING_RATE_SHARE if self.tuned else 1)
+        self._fit("SDTEC clustering", weights, settings.steps, rate, review)
+        del self.network.assigned
+        last = self.curves["SDTEC clustering"][-1]
+        outcome = "converged" if last["changed"] < settings.tolerance else "reached sdtec.steps"
+        say(
+            f"Clustering {outcome} at step {last['step']}: {last['changed']:.1%} of assignments changed."
+        )
+
+    def finish(self, labels: np.ndarray) -> FittedSdtec:
+        """Put the clusters in the order of the classes, judging by training labels alone."""
+        rows = np.flatnonzero(labels >= 0)
+        rows, centroids = rows[sample_rows(len(rows))], self.network.centroids
+        order = name_clusters(self.nearest(self.embed(rows)), labels[rows], len(centroids))
+        centroids.data.copy_(centroids.data[torch.from_numpy(order)])
+        return FittedSdtec(self.network, self.config, self.curves)

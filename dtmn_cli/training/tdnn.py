@@ -1,0 +1,141 @@
+"""Fitting the time-delay network on its own history."""
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dtmn_cli.console import say
+from dtmn_cli.experiment.settings import TdnnSettings
+from dtmn_cli.inference.context import with_hindsight
+from dtmn_cli.models.chain import Hmm, Packing
+from dtmn_cli.models.tdnn import FLOOR, Tdnn
+from dtmn_cli.training.loop import Curve, Losses, Review, Schedule, Session, fit
+
+EVIDENCE_WEIGHTS = (1.0, 0.7, 0.5, 0.3)
+PRIOR_WEIGHTS = (0.0, 0.3, 0.6, 0.8, 1.0)
+HINDSIGHT_WEIGHTS = (0.0, 0.15, 0.3, 0.5, 0.75, 1.0)
+
+
+class Runs(NamedTuple):
+    """Labelled sequences, step after step."""
+
+    features: Tensor  # f_t: (steps, width)
+    evidence: Tensor  # (steps, classes): context-free log posteriors
+    labels: Tensor  # (steps,)
+    packing: Packing
+
+
+class FittedTdnn(NamedTuple):
+    network: Tdnn
+    sizes: dict[str, Any]
+    curve: Curve
+
+
+def label_loss(probabilities: Tensor, labels: Tensor) -> Tensor:
+    return -(probabilities.gather(1, labels[:, None]) + FLOOR).log().mean()
+
+
+def tdnn_losses(
+    network: Tdnn,
+    history: Tensor,
+    features: Tensor,
+    evidence: Tensor,
+    targets: Tensor,
+    labels: Tensor,
+) -> Losses:
+    """Cross-entropy against the HMM's hidden states and, through Eq. 3, against the labels."""
+    logs = network(history, features, evidence)
+    with torch.autocast(logs.device.type, enabled=False):
+        states, named = (
+            -(targets * logs).sum(1).mean(),
+            label_loss(network.labels(logs.exp()), labels),
+        )
+    return {"loss": states + named, "hidden states": states, "labels": named}
+
+
+@torch.no_grad()
+def _filtered_loss(network: Tdnn, runs: Runs) -> float:
+    """The loss with no correction, which is a tempered HMM filter."""
+    total, previous = 0.0, network.blank_history(runs.packing.sizes[0])[:, 0]
+    for now in torch.from_numpy(runs.packing.forwards).split(runs.packing.sizes):
+        previous = network.base_logits(previous[: len(now)], runs.evidence[now]).softmax(1)
+        total += len(now) * label_loss(network.labels(previous), runs.labels[now])
+    return float(total) / len(runs.labels)
+
+
+def _choose_trust(network: Tdnn, train: Runs, held_out: Runs, use_prior: bool) -> None:
+    """Errors repeat within a speaker, so evidence and prior each count for less than in an HMM."""
+
+    def loss(pair: tuple[float, float]) -> float:
+        network.trust[:2] = torch.tensor(pair)
+        return _filtered_loss(network, train) + _filtered_loss(network, held_out)
+
+    best = min(
+        itertools.product(EVIDENCE_WEIGHTS, PRIOR_WEIGHTS if use_prior else (0.0,)), key=loss
+    )
+    network.trust[:2] = torch.tensor(best)
+
+
+def _choose_hindsight(network: Tdnn, runs: Runs) -> None:
+    states = network.run(runs.features, runs.evidence, runs.packing)
+
+    def loss(weight: float) -> float:
+        network.trust[2] = weight
+        smoothed = with_hindsight(network, states, runs.evidence, runs.packing)
+        return label_loss(network.labels(smoothed), runs.labels).item()
+
+    network.trust[2] = min(HINDSIGHT_WEIGHTS, key=loss)
+
+
+def fit_tdnn(
+    hmm: Hmm, train: Runs, targets: Tensor, held_out: Runs, settings: TdnnSettings, session: Session
+) -> FittedTdnn:
+    """`targets` are the HMM's (steps, states) posteriors, given the true labels so far."""
+    sizes: dict[str, Any] = dict(zip(("states", "classes"), hmm.emissions.shape, strict=True))
+    sizes |= settings.model_dump(include={"width", "first_context", "second_context"})
+    sizes["features"] = train.features.shape[1]
+    session.seeded("TDNN")
+    network = Tdnn(**sizes).to(session.device)
+    network.use(hmm)
+    network.input.fit(train.features)
+    _choose_trust(network, train, held_out, settings.hmm_prior)
+    # The last row stays zero, and stands for every step before a sequence's start.
+    network.register_buffer("own", own := targets.new_zeros(len(targets) + 1, targets.shape[1]))
+    lags = np.arange(1, network.reach + 1)
+
+    def losses(rng: np.random.Generator) -> Losses:
+        steps = rng.integers(len(targets), size=settings.batch)
+        earlier = np.where(lags <= train.packing.time[steps, None], steps[:, None] - lags, -1)
+        now, before = (
+            torch.from_numpy(a).to(session.device, non_blocking=True) for a in (steps, earlier)
+        )
+        return tdnn_losses(
+            network,
+            own[before],
+            train.features[now],
+            train.evidence[now],
+            targets[now],
+            train.labels[now],
+        )
+
+    def review() -> Review:
+        own[:-1] = network.run(train.features, train.evidence, train.packing)
+        states = network.run(held_out.features, held_out.evidence, held_out.packing)
+        loss = label_loss(network.labels(states), held_out.labels).item()
+        return Review({"held out": loss}, rank=loss)
+
+    period = max(25, settings.steps // 12)
+    schedule = Schedule(
+        settings.steps, settings.learning_rate, settings.optimiser, period, settings.width >= 256
+    )
+    curve = fit("TDNN", network, losses, schedule, session, review)
+    del network.own
+    best = min(curve, key=lambda point: point["held out"])
+    say(
+        f"Held-out loss {curve[0]['held out']:.3f} at the start, {best['held out']:.3f} at step {best['step']}, which is kept."
+    )
+    _choose_hindsight(network, held_out)
+    return FittedTdnn(network, sizes, curve)
