@@ -18,6 +18,16 @@ def mute() -> None:
     _muted = True
 
 
+@contextmanager
+def muted() -> Iterator[None]:
+    global _muted
+    before, _muted = _muted, True
+    try:
+        yield
+    finally:
+        _muted = before
+
+
 def say(message: str) -> None:
     """Tell the user something. Messages go to standard error, so that results can be piped."""
     if not _muted:

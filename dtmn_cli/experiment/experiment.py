@@ -112,6 +112,11 @@ class Runtime:
     jobs: Jobs = field(default_factory=Jobs)
     allow_pipes: bool = False
 
+    def uses_gpu(self) -> bool:
+        from dtmn_cli.experiment.device import choose_device
+
+        return choose_device(self.device).type == "cuda"
+
 
 def link_to(target: Path, start: Path) -> dict[str, str]:
     """A path that survives moving the experiment alone, or together with its target."""
@@ -173,6 +178,11 @@ class Experiment:
                 read_data_dir(self.data_dir / name) if name in self.sets else DataDir({})
             )
         return self._data[name]
+
+    def save(self) -> None:
+        if not (path := self.root / MEMORY).exists() or read_json(path) != self.memory:
+            with locked(path):
+                write_json(path, self.memory)
 
     def command(self, name: str) -> str:
         return f"dtmn {name} --exp-dir {shlex.quote(str(self.root))}"
@@ -297,13 +307,10 @@ def opened(root: Path, request: Request) -> Iterator[Experiment]:
     path = root / MEMORY
     before = read_json(path) if path.exists() else None
     experiment = Experiment(root, _remember(root, request))
-    changed = experiment.memory != before
-    if changed:
-        with locked(path):
-            write_json(path, experiment.memory)
+    experiment.save()
     try:
         yield experiment
     except DtmnError:
-        if changed and before:
+        if before and before != experiment.memory:
             write_json(path, before)
         raise

@@ -38,10 +38,13 @@ def check_format(content: Mapping[str, Any], path: Path) -> None:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
+def locked(path: Path, wanted: bool = True) -> Iterator[None]:
     """Hold the lock that guards `path`. The system releases it when its holder dies."""
     from filelock import FileLock, Timeout
 
+    if not wanted:
+        yield
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path.with_name(f".{path.name}.lock"), timeout=LOCK_WAIT_SECONDS)
     try:
@@ -142,6 +145,9 @@ class Product:
                 raise DtmnError(
                     f"{product.path} is {state.name}: {state.reason}. Run `{product.command}` first."
                 )
+
+    def is_current(self) -> bool:
+        return all(product.own_state().name == "done" for product in self.lineage())
 
     def require(self) -> Path:
         """The directory, if it and all that it depends on are up to date."""

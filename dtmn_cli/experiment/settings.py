@@ -20,6 +20,7 @@ Rate = Annotated[float, Field(gt=0, le=1)]
 Weight = Annotated[float, Field(ge=0, le=1e6)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Context = Annotated[list[Annotated[int, Field(ge=-100, le=-1)]], Field(min_length=1)]
+Choice = Literal["choose", "yes", "no"]
 Optimiser = Literal["adamw", "sgd"]
 
 
@@ -77,15 +78,17 @@ class SsrSettings(Section):
         1, description="share of the training labels that stages 2 to 4 may see"
     )
     folds: int = Field(4, ge=2, le=100, description="groups of speakers held out in turn")
-    mean_removal: Literal["choose", "sliding", "none"] = Field(
-        "choose", description="frames: `choose` tries both on held-out speakers"
+    remove_mean: Choice = Field(
+        "choose",
+        description="frames: sliding mean normalisation; `choose` tries both ways on held-out speakers",
     )
+    ivectors: Choice = Field("choose", description="frames: append the i-vector to each")
     width: Width = 96
     pooled_width: Width = Field(192, description="frames: the layer that is pooled")
-    steps: Steps = Field(400, description="frames: for each fold's network")
+    steps: Steps = Field(500, description="frames: for each fold's network")
     batch: Batch = 32
     crop_frames: int = Field(150, ge=1, le=10_000, description="frames: longest training excerpt")
-    noise: Weight = Field(0.3, description="frames: input noise in training, in deviations")
+    noise: Weight = Field(0.5, description="frames: how far each training excerpt is disturbed")
     learning_rate: Rate = 0.004
     ridge: list[Annotated[float, Field(gt=0)]] = Field(
         [0.1, 0.5, 2.5], min_length=1, description="vectors: penalties to choose from"
@@ -105,18 +108,21 @@ class SdtecSettings(Section):
     )
     alpha: Weight = Field(0.97, description="weight of reconstruction, Eq. 4")
     beta: Weight = Field(0.98, description="weight of the clustering loss, Eq. 4")
-    gamma: Weight = Field(10, description="weight of the constraints, Eq. 2; 0 gives DTEC")
+    gamma: Weight = Field(30, description="weight of the constraints, Eq. 2; 0 gives DTEC")
     width: Width = 96
     embedding: Width = 32
     axes: Width = Field(768, description="vectors: principal axes kept")
-    pretrain_steps: Steps = 600
+    pretrain_steps: Steps = 1200
     steps: Steps = Field(100, description="most steps of the clustering phase")
     tolerance: Share = Field(0.001, description="stop when a smaller share of assignments changes")
     batch: Batch = 32
     crop_frames: int = Field(150, ge=1, le=10_000, description="frames: longest training excerpt")
-    noise: Weight = Field(0.3, description="input noise in training, in deviations")
+    noise: Weight = Field(0.5, description="how far each training input is disturbed")
     learning_rate: Rate = 0.004
-    optimiser: Optimiser = "adamw"
+    optimiser: Choice = Literal["choose", "yes", "no"]
+
+
+Optimiser = "adamw"
 
 
 class HmmSettings(Section):
@@ -147,7 +153,10 @@ class TdnnSettings(Section):
     steps: Steps = 300
     batch: Batch = 256
     learning_rate: Rate = 0.002
-    optimiser: Optimiser = "adamw"
+    optimiser: Choice = Literal["choose", "yes", "no"]
+
+
+Optimiser = "adamw"
 
 
 class PredictSettings(Section):

@@ -12,6 +12,7 @@ from dtmn_cli.models.sdtec import Autoencoder, DenseAutoencoder, TimeDelayAutoen
 from dtmn_cli.models.speaker import SpeakerModel
 from dtmn_cli.models.ssr import LinearHead, XVectorEnsemble
 from dtmn_cli.models.tdnn import Tdnn
+from dtmn_cli.training.data import View
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -66,8 +67,8 @@ class Classifier:
         return list(self.config["classes"])
 
     @property
-    def remove_mean(self) -> bool:
-        return bool(self.config["remove_mean"])
+    def view(self) -> View:
+        return View(*self.config["view"])
 
     def stored(self) -> Stored:
         network = store_network(self.network, self.config)

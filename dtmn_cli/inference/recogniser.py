@@ -97,7 +97,7 @@ class Recogniser:
                 f"'{store.ids[0]}' has {store.lengths[0]} x {store.width} features, unlike the "
                 f"model's training data, of width {expected}. Extract them in the same way."
             )
-        feed = Feeder(store, self.classifier.remove_mean, self.device)
+        feed = Feeder(store, self.classifier.view, self.device)
         scores = feed.apply(self.classifier.network)
         embeddings = feed.apply(self.context.clusters) if self.context and embed else scores[:, :0]
         return Description(store.ids, scores, embeddings)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 CLIP_DEVIATIONS = 8.0  # digital silence gives cepstra far outside the range of speech
+SCALE_SHARE, SIDE_SHARE = 0.4, 3.0  # of the amount of mixing
 
 
 class Frames:
@@ -73,13 +74,20 @@ class FrameInput(nn.Module):
         return Frames(self.values(frames.values), frames.lengths, self.side(frames.side))
 
 
-def disturbed(frames: Frames, noise: float) -> Frames:
-    """Noise on each frame, an offset on each utterance, as from a new voice, and a vaguer i-vector."""
-    if not noise:
+def disturbed(frames: Frames, amount: float) -> Frames:
+    """Each utterance as from another voice: its cepstra mixed and scaled, its i-vector blurred.
+
+    Noise on single frames did not help, as it changes the deviations that are pooled.
+    """
+    if not amount:
         return frames
-    offsets = torch.randn(len(frames.lengths), frames.values.shape[1], device=frames.values.device)
-    values = frames.values + noise * (torch.randn_like(frames.values) + offsets[frames.owner])
-    return Frames(values, frames.lengths, frames.side + 5 * noise * torch.randn_like(frames.side))
+    values, (count, width) = frames.values, (len(frames.lengths), frames.values.shape[1])
+    mixing = torch.randn(count, width, width, device=values.device) * amount / width**0.5
+    parts = zip(values.split(frames.lengths.tolist()), mixing, strict=True)
+    values = values + torch.cat([part @ matrix for part, matrix in parts])
+    scales = (SCALE_SHARE * amount * torch.randn(count, width, device=values.device)).exp()
+    side = frames.side + SIDE_SHARE * amount * torch.randn_like(frames.side)
+    return Frames(values * scales[frames.owner], frames.lengths, side)
 
 
 def dense(inputs: int, outputs: int, normalised: bool = True) -> nn.Sequential:

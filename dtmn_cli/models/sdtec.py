@@ -36,16 +36,11 @@ def discriminative_loss(embeddings: Tensor, centroids: Tensor, assignments: Tens
     return within / (between + 1e-6)
 
 
-def constraint_loss(embeddings: Tensor, relation: Tensor, balanced: bool = False) -> Tensor:
-    """L_s of Eq. 3, a mean over pairs. Cannot-links have a hinge, or it would have no lower bound.
-
-    `balanced` gives must-links and cannot-links equal weight, however many there are of each.
-    """
+def constraint_loss(embeddings: Tensor, relation: Tensor) -> Tensor:
+    """L_s of Eq. 3, a mean over pairs. Cannot-links have a hinge, or it would have no lower bound."""
     distances = squared_distances(embeddings, embeddings)
     must, cannot = relation > 0, relation < 0
     pull, push = (must * distances).sum(), (cannot * (MARGIN - distances).relu()).sum()
-    if balanced:
-        return (pull / must.sum().clamp_min(1) + push / cannot.sum().clamp_min(1)) / 2
     return (pull + push) / (must | cannot).sum().clamp_min(1)
 
 

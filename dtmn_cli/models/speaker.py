@@ -20,6 +20,7 @@ HYPOTHESES = 64
 CONCENTRATIONS = np.array([0.1, 1.0, 30.0])
 MEMORY_STEPS = 100
 PRIOR_OFFSET, PRIOR_MANNER = 0.3, 0.3  # variances, in units of the noise, where data is scarce
+FOREIGN_CONTRAST, FOREIGN_OFFSET, NEUTRAL_LEAN = 0.8, 0.5, 20.0
 TEMPERATURES = (0.25, 50.0)
 
 
@@ -43,6 +44,7 @@ class SpeakerModel:
     offset: np.ndarray  # (dimensions,): variance of the speaker offset
     manner: np.ndarray  # (): variance of the speaker-and-class offset
     temperature: np.ndarray  # ()
+    concentrations: np.ndarray  # (classes, priors): Dirichlet priors on a speaker's mix of states
 
     @staticmethod
     def fit(scores: np.ndarray, labels: np.ndarray, speakers: np.ndarray) -> "SpeakerModel":
@@ -75,6 +77,7 @@ class SpeakerModel:
             variances,
             np.array(manner),
             np.array(1.0),
+            np.tile(CONCENTRATIONS, (classes, 1)),
         )
         return model.calibrated(scores, labels)
 
@@ -82,13 +85,26 @@ class SpeakerModel:
         temperature = fit_temperature(self._log_likelihoods(scores), labels)
         return replace(self, temperature=np.array(np.clip(temperature, *TEMPERATURES)))
 
+    def for_other_corpora(self, neutral: int | None) -> "SpeakerModel":
+        """Elsewhere states are less marked, voices lie further off, and most talk is neutral."""
+        centre, concentrations = self.means.mean(axis=0), self.concentrations.copy()
+        if neutral is not None:
+            concentrations[neutral, :-1] *= NEUTRAL_LEAN
+        means = centre + FOREIGN_CONTRAST * (self.means - centre)
+        return replace(
+            self, means=means, offset=self.offset + FOREIGN_OFFSET, concentrations=concentrations
+        )
+
     def _log_likelihoods(self, scores: np.ndarray) -> np.ndarray:
         distances = ((scores @ self.projection)[:, None] - self.means) ** 2
         return np.asarray(-0.5 * distances @ (1 / (1 + self.manner + self.offset)))
 
     def alone(self, scores: np.ndarray) -> np.ndarray:
-        """(utterances, classes) probabilities, each utterance on its own, classes equally likely."""
-        return np.asarray(softmax(self._log_likelihoods(scores) / self.temperature, axis=1))
+        """(utterances, classes) probabilities, each utterance on its own."""
+        prior = (self.concentrations / self.concentrations.sum(axis=0)).mean(axis=1)
+        return np.asarray(
+            softmax(self._log_likelihoods(scores) / self.temperature + np.log(prior), axis=1)
+        )
 
 
 def _group_means(x: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -138,7 +154,7 @@ class SpeakerTracker:
         variance = 1 + shrink * (model.manner + shrink / precision[:, None])
         misfit = (residuals - shrink * (offset + model.manner * sums)) ** 2 / variance
         likelihood = -0.5 * (misfit + np.log(variance)).sum(axis=2) / model.temperature
-        prior = (counts - self.known)[:, :, None] + CONCENTRATIONS
+        prior = (counts - self.known)[:, :, None] + model.concentrations
         prior *= self.mixes[:, None] / prior.sum(axis=1, keepdims=True)
         return likelihood + np.log(prior.sum(axis=2)), prior
 

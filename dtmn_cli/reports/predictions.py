@@ -13,6 +13,7 @@ from dtmn_cli.files import unguarded, write_table
 
 PREDICTIONS = "predictions.tsv"
 CONTEXT_FREE = "context_free.tsv"  # the same rows, each utterance alone, with columns to group by
+ERRORS = "held_out.tsv"  # true labels beside the posteriors of speakers who were held out
 HEADER = ("recording", "speaker", "utterance", "start", "end", "label")
 ORDER = "order"  # the column that says `real` or `constructed`
 UNCERTAIN = "uncertain"
@@ -44,6 +45,30 @@ class Predictions:
             np.array([step[1:] for _, step in rows]).reshape(-1, 2),
             [classes[best] for best in probabilities.argmax(axis=1)],
             probabilities,
+        )
+
+    @staticmethod
+    def join(parts: list["Predictions"]) -> "Predictions":
+        """Columns that some parts lack are empty there."""
+        names = dict.fromkeys(name for part in parts for name in part.columns)
+        return Predictions(
+            parts[0].classes,
+            [name for part in parts for name in part.recordings],
+            [name for part in parts for name in part.speakers],
+            [name for part in parts for name in part.utterances],
+            np.vstack([part.times for part in parts]),
+            [name for part in parts for name in part.labels],
+            np.vstack([part.probabilities for part in parts]),
+            {n: [v for p in parts for v in p.columns.get(n, [""] * len(p.labels))] for n in names},
+        )
+
+    def labelled(self, label_of: Mapping[str, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """True classes, probabilities and speakers of the rows that have a true class."""
+        truth = np.array([label_of[key] for key in self.utterances])
+        return (
+            truth[truth >= 0],
+            self.probabilities[truth >= 0],
+            np.array(self.speakers)[truth >= 0],
         )
 
     def add_columns(self, columns: Mapping[str, list[str]]) -> None:

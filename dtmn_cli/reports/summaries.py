@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from dtmn_cli.console import say, show_table
 
+SYNTHETIC_NOTE = "These scores are on synthetic sound. They say nothing about real speech."
+
 
 class Sheet(NamedTuple):
     title: str
@@ -64,7 +66,7 @@ def score_sheets(name: str, scores: Mapping[str, Any]) -> list[Sheet]:
     if scores["constructed"]:
         notes.append(constructed_note(scores["constructed"]))
     if scores.get("synthetic"):
-        notes.append("These scores are on synthetic sound. They say nothing about real speech.")
+        notes.append(SYNTHETIC_NOTE)
     if scores.get("overlap"):
         notes.append(f"Not a test on new speakers: {scores['overlap']}.")
     if scores["unknown_labels"]:
@@ -94,3 +96,26 @@ def score_sheets(name: str, scores: Mapping[str, Any]) -> list[Sheet]:
             )
         )
     return sheets
+
+
+def fold_sheets(scores: Mapping[str, Any]) -> list[Sheet]:
+    names = {"alone": "SSR, each clip alone", "adapted": "SSR, adapted to all of a speaker's clips"}
+    rows = [
+        [
+            name,
+            figure(scores[key], "error"),
+            figure(scores[key], "uar"),
+            f"{scores[key]['ece']:.3f}",
+        ]
+        for key, name in names.items()
+    ]
+    notes = (SYNTHETIC_NOTE,) * scores["synthetic"]
+    sheets = [
+        Sheet(
+            f"{scores['folds']} folds of new speakers",
+            ["system", "error %", "UAR %", "ECE"],
+            rows,
+            notes,
+        )
+    ]
+    return sheets + (score_sheets("All folds", scores["test"]) if "test" in scores else [])

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from dtmn_cli.experiment.experiment import Experiment, Runtime
+from dtmn_cli.experiment.experiment import STAGES, Experiment, Runtime
 from dtmn_cli.experiment.product import Workspace
 
 
@@ -13,3 +13,11 @@ def run_stage(experiment: Experiment, name: str, runtime: Runtime) -> None:
         import_module(f"dtmn_cli.stages.{name}").run(experiment, space, runtime)
 
     experiment.stage(name).build(make, runtime.force, as_share=bool(runtime.jobs.share))
+
+
+def run_through(experiment: Experiment, last: str, runtime: Runtime) -> None:
+    """Make `last`, and first whatever it needs."""
+    needed = {product.path for product in experiment.stage(last).lineage()}
+    for name in STAGES:
+        if experiment.path(name) in needed:
+            run_stage(experiment, name, runtime)

@@ -16,7 +16,7 @@ from dtmn_cli.models.sdtec import Autoencoder
 from dtmn_cli.models.speaker import fit_temperature
 from dtmn_cli.stages.constraints import read_constraints
 from dtmn_cli.stages.inputs import classes_of, label_numbers, visible_labels
-from dtmn_cli.training.data import Feeder
+from dtmn_cli.training.data import Feeder, View
 from dtmn_cli.training.loop import Session
 from dtmn_cli.training.sdtec import SdtecTrainer
 
@@ -28,9 +28,9 @@ def stored_embeddings(experiment: Experiment, name: str) -> np.ndarray:
     return read_vectors(index, list(experiment.data(name).utterances))
 
 
-def removes_mean(experiment: Experiment) -> bool:
+def chosen_view(experiment: Experiment) -> View:
     """SDTEC reads frames as the SSR chose to."""
-    return bool(weights.load(experiment.path("ssr") / MODEL_FILE).config["network"]["remove_mean"])
+    return View(*weights.load(experiment.path("ssr") / MODEL_FILE).config["network"]["view"])
 
 
 @torch.no_grad()
@@ -39,16 +39,16 @@ def cluster_logits(network: Autoencoder, embeddings: np.ndarray) -> np.ndarray:
 
 
 def run(experiment: Experiment, space: Workspace, runtime: Runtime) -> None:
-    classes, labels, remove_mean = (
+    classes, labels, view = (
         classes_of(experiment),
         visible_labels(experiment),
-        removes_mean(experiment),
+        chosen_view(experiment),
     )
     stores = {name: FeatureStore.open(experiment.path("feats") / name) for name in experiment.sets}
     session = Session(experiment.seed, choose_device(runtime.device), space.scratch)
     trainer = SdtecTrainer(
         stores["train"],
-        remove_mean,
+        view,
         read_constraints(experiment),
         experiment.settings.sdtec,
         session,
@@ -59,7 +59,7 @@ def run(experiment: Experiment, space: Workspace, runtime: Runtime) -> None:
     network, config, curves = trainer.finish(labels)
     logits = {}
     for name, store in stores.items():
-        embeddings = Feeder(store, remove_mean, session.device).apply(network)
+        embeddings = Feeder(store, view, session.device).apply(network)
         home = experiment.path("sdtec").absolute() / name
         write_indexed(
             space.out / name / "embeddings.ark", zip(store.ids, embeddings, strict=True), home

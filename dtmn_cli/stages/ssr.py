@@ -15,7 +15,7 @@ from dtmn_cli.features.store import FeatureStore, write_indexed
 from dtmn_cli.files import write_json, write_table
 from dtmn_cli.inference.parts import Classifier
 from dtmn_cli.models.speaker import SpeakerModel
-from dtmn_cli.reports.predictions import PREDICTIONS, Predictions
+from dtmn_cli.reports.predictions import ERRORS, PREDICTIONS, Predictions
 from dtmn_cli.stages.inputs import (
     classes_of,
     label_numbers,
@@ -27,7 +27,6 @@ from dtmn_cli.training.data import Feeder, LabelledSet
 from dtmn_cli.training.loop import Session
 from dtmn_cli.training.ssr import fit_ssr
 
-ERRORS = "held_out.tsv"
 TYPICAL_LONGEST_PERCENTILE = 95
 
 
@@ -77,7 +76,7 @@ def run(experiment: Experiment, space: Workspace, runtime: Runtime) -> None:
         store = (
             train.store if name == "train" else FeatureStore.open(experiment.path("feats") / name)
         )
-        feed = Feeder(store, classifier.remove_mean, session.device)
+        feed = Feeder(store, classifier.view, session.device)
         scores = fitted.held_out if name == "train" else feed.apply(fitted.network)
         if name == "train" and not known.all():
             scores[~known] = feed.apply(fitted.network, np.flatnonzero(~known))

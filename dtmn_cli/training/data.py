@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -28,13 +29,24 @@ def pack(matrices: Sequence[np.ndarray], side: np.ndarray, device: torch.device)
     return Frames(*(torch.from_numpy(part).to(device, non_blocking=True) for part in parts))
 
 
+class View(NamedTuple):
+    """What of the stored frames the networks get to see."""
+
+    remove_mean: bool = False
+    ivectors: bool = False
+
+
 @dataclass(frozen=True)
 class Feeder:
     """Turns rows of a store into a network's input."""
 
     store: FeatureStore
-    remove_mean: bool
+    view: View
     device: torch.device
+
+    @property
+    def side(self) -> np.ndarray:
+        return self.store.ivectors if self.view.ivectors else self.store.ivectors[:, :0]
 
     def __call__(
         self, rows: np.ndarray, crop: int = 0, rng: np.random.Generator | None = None
@@ -45,12 +57,12 @@ class Feeder:
             matrix = self.store.matrix(row)
             start = int(rng.integers(max(len(matrix) - crop, 0) + 1)) if rng else 0
             stop = start + crop if rng else len(matrix)
-            if self.remove_mean:  # only the frames whose window reaches the excerpt
+            if self.view.remove_mean:  # only the frames whose window reaches the excerpt
                 lead = min(start, MEAN_WINDOW)
                 matrix = remove_sliding_mean(matrix[start - lead : stop + MEAN_WINDOW], MEAN_WINDOW)
                 start, stop = lead, stop - start + lead
             matrices.append(matrix[start:stop])
-        return pack(matrices, self.store.ivectors[self.store.original[rows]], self.device)
+        return pack(matrices, self.side[self.store.original[rows]], self.device)
 
     @torch.no_grad()
     def apply(

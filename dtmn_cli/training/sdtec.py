@@ -15,7 +15,7 @@ from dtmn_cli.models import sdtec
 from dtmn_cli.models.constraints import Constraints, linked_classes, relation_matrix
 from dtmn_cli.models.frames import Frames
 from dtmn_cli.models.sdtec import Autoencoder, DenseAutoencoder, TimeDelayAutoencoder
-from dtmn_cli.training.data import BalancedSampler, Feeder, sample_rows
+from dtmn_cli.training.data import BalancedSampler, Feeder, View, sample_rows
 from dtmn_cli.training.loop import Curve, Losses, Review, Schedule, Session, fit
 
 CLUSTERING_RATE_SHARE = 0.1  # of the pretraining rate, for `tuned`
@@ -71,7 +71,7 @@ def objective(
             embeddings, network.centroids, assignments
         )
     if relation is not None:
-        terms["constraints"] = sdtec.constraint_loss(embeddings, relation, tuned)
+        terms["constraints"] = sdtec.constraint_loss(embeddings, relation)
     terms = {name: terms[name] for name in weights}
     return {"loss": torch.stack([weights[name] * terms[name] for name in terms]).sum(), **terms}
 
@@ -82,7 +82,7 @@ class SdtecTrainer:
     def __init__(
         self,
         store: FeatureStore,
-        remove_mean: bool,
+        view: View,
         constraints: Constraints,
         settings: SdtecSettings,
         session: Session,
@@ -95,7 +95,7 @@ class SdtecTrainer:
         supervised = self.tuned and len(self.pairs)
         self.groups = linked_classes(constraints) if supervised else np.full(len(store), -1)
         self.draw = BalancedSampler(np.arange(len(store.original)), self.groups[store.original])
-        self.feeder = Feeder(store, remove_mean, session.device)
+        self.feeder = Feeder(store, view, session.device)
         self.rotated: Tensor | None = None
         self.curves: dict[str, Curve] = {}
         sizes: dict[str, Any] = {"inputs": store.width, "classes": classes, "tuned": self.tuned}
@@ -115,7 +115,7 @@ class SdtecTrainer:
             )
             self.rotated = torch.from_numpy(rotated).to(session.device)
         else:
-            sizes |= {"side": store.ivectors.shape[1], "delays": delays}
+            sizes |= {"side": self.feeder.side.shape[1], "delays": delays}
             self.network = delayed = TimeDelayAutoencoder(**sizes).to(session.device)
             delayed.input.fit(self.feeder(rows, settings.crop_frames, rng))
         self.config = {"kind": "dense" if store.pooled else "delay", "sizes": sizes}

@@ -13,10 +13,18 @@ from dtmn_cli.models.frames import Frames
 from dtmn_cli.models.ridge import RidgeSums, span_of
 from dtmn_cli.models.speaker import SpeakerModel
 from dtmn_cli.models.ssr import LinearHead, XVector, XVectorEnsemble
-from dtmn_cli.training.data import BalancedSampler, Feeder, LabelledSet, sample_rows, speaker_folds
+from dtmn_cli.training.data import (
+    BalancedSampler,
+    Feeder,
+    LabelledSet,
+    View,
+    sample_rows,
+    speaker_folds,
+)
 from dtmn_cli.training.loop import Curve, Losses, Schedule, Session, fit
 
 LABEL_SMOOTHING = 0.1
+DEPARTURE_HANDICAP = 1.15  # a few held-out speakers favour the wrong view by up to this much
 
 
 class FittedSsr(NamedTuple):
@@ -73,7 +81,7 @@ def _fit_linear(train: LabelledSet, folds: np.ndarray, settings: SsrSettings) ->
     head.linear.weight.copy_(torch.from_numpy(basis @ solution[:-1]).T)
     head.linear.bias.copy_(torch.from_numpy(solution[-1]))
     sizes = {"inputs": store.width, "classes": classes}
-    config = {"kind": "linear", "sizes": sizes, "remove_mean": False, "penalty": penalty}
+    config = {"kind": "linear", "sizes": sizes, "view": View(), "penalty": penalty}
     return FittedSsr(head, config, held_out[best], {})
 
 
@@ -83,6 +91,64 @@ def xvector_losses(network: XVector, frames: Frames, labels: torch.Tensor, noise
     }
 
 
+class _Member(NamedTuple):
+    network: XVector
+    sizes: dict[str, int]
+    curve: Curve
+    held_out: np.ndarray
+
+
+def _fit_member(
+    train: LabelledSet,
+    folds: np.ndarray,
+    fold: int,
+    view: View,
+    settings: SsrSettings,
+    session: Session,
+) -> _Member:
+    name = (
+        f"SSR {fold + 1} of {folds.max() + 1}"
+        + ", mean removed" * view.remove_mean
+        + ", i-vectors" * view.ivectors
+    )
+    feed, rng, labels = (
+        Feeder(train.store, view, session.device),
+        session.seeded(name),
+        train.labels,
+    )
+    sizes = {
+        "inputs": train.store.width,
+        "side": feed.side.shape[1],
+        "classes": int(labels.max()) + 1,
+    }
+    sizes |= {"width": settings.width, "pooled_width": settings.pooled_width}
+    rows = np.flatnonzero((folds >= 0) & (folds != fold))
+    rows = rows if len(rows) else np.flatnonzero(folds >= 0)
+    draw, network = BalancedSampler(rows, labels[rows]), XVector(**sizes).to(session.device)
+    network.input.fit(feed(rows[sample_rows(len(rows))], settings.crop_frames, rng))
+
+    def losses(rng: np.random.Generator) -> Losses:
+        batch = draw(settings.batch, rng)
+        targets = torch.from_numpy(labels[batch]).to(session.device, non_blocking=True)
+        return xvector_losses(
+            network, feed(batch, settings.crop_frames, rng), targets, settings.noise
+        )
+
+    curve = fit(name, network, losses, Schedule(settings.steps, settings.learning_rate), session)
+    return _Member(network, sizes, curve, feed.apply(network, np.flatnonzero(folds == fold)))
+
+
+def _views(settings: SsrSettings, has_ivectors: bool) -> list[View]:
+    """The likeliest view first, then each departure from it that is left to be chosen."""
+    first = View(settings.remove_mean != "no", has_ivectors and settings.ivectors == "yes")
+    others = [first._replace(remove_mean=False)] * (settings.remove_mean == "choose")
+    return [
+        first,
+        *others,
+        *[first._replace(ivectors=True)] * (has_ivectors and settings.ivectors == "choose"),
+    ]
+
+
 def _fit_xvectors(
     train: LabelledSet,
     dev: LabelledSet | None,
@@ -90,59 +156,41 @@ def _fit_xvectors(
     settings: SsrSettings,
     session: Session,
 ) -> FittedSsr:
-    store, labels = train.store, train.labels
-    sizes = {
-        "inputs": store.width,
-        "side": store.ivectors.shape[1],
-        "classes": int(labels.max()) + 1,
-        "width": settings.width,
-        "pooled_width": settings.pooled_width,
-    }
+    views = _views(settings, train.store.ivectors.size > 0)
+    tried = {view: _fit_member(train, folds, 0, view, settings, session) for view in views}
 
-    def member(fold: int, remove_mean: bool) -> tuple[XVector, Curve, np.ndarray]:
-        name = f"SSR {fold + 1} of {folds.max() + 1}" + ", mean removed" * remove_mean
-        feed, rng = Feeder(store, remove_mean, session.device), session.seeded(name)
-        rows = np.flatnonzero((folds >= 0) & (folds != fold))
-        rows = rows if len(rows) else np.flatnonzero(folds >= 0)
-        draw, network = BalancedSampler(rows, labels[rows]), XVector(**sizes).to(session.device)
-        network.input.fit(feed(rows[sample_rows(len(rows))], settings.crop_frames, rng))
-
-        def losses(rng: np.random.Generator) -> Losses:
-            batch = draw(settings.batch, rng)
-            targets = torch.from_numpy(labels[batch]).to(session.device, non_blocking=True)
-            return xvector_losses(
-                network, feed(batch, settings.crop_frames, rng), targets, settings.noise
-            )
-
-        curve = fit(
-            name, network, losses, Schedule(settings.steps, settings.learning_rate), session
-        )
-        return network, curve, feed.apply(network, np.flatnonzero(folds == fold))
-
-    def loss_on_new_speakers(remove_mean: bool) -> float:
-        network, _, scores = tried[remove_mean]
-        truth = labels[folds == 0]
+    def loss_on_new_speakers(view: View) -> float:
+        scores, truth = tried[view].held_out, train.labels[folds == 0]
         if dev and len(rows := np.flatnonzero(dev.labels >= 0)):
-            more = Feeder(dev.store, remove_mean, session.device).apply(network, rows)
+            more = Feeder(dev.store, view, session.device).apply(tried[view].network, rows)
             scores, truth = np.vstack([scores, more]), np.concatenate([truth, dev.labels[rows]])
-        return F.cross_entropy(torch.from_numpy(scores), torch.from_numpy(truth)).item()
+        loss = F.cross_entropy(torch.from_numpy(scores), torch.from_numpy(truth)).item()
+        return loss * (1 if view == views[0] else DEPARTURE_HANDICAP)
 
-    options = {"choose": [True, False], "sliding": [True], "none": [False]}[settings.mean_removal]
-    tried = {remove_mean: member(0, remove_mean) for remove_mean in options}
-    remove_mean = min(options, key=loss_on_new_speakers)
-    say(f"The sliding mean is {'removed' if remove_mean else 'kept'}.")
-    members = [tried[remove_mean], *(member(f, remove_mean) for f in range(1, folds.max() + 1))]
+    view = min(views, key=loss_on_new_speakers)
+    say(
+        f"The sliding mean is {'removed' if view.remove_mean else 'kept'}, and i-vectors are {'used' if view.ivectors else 'not used'}."
+    )
+    members = [
+        tried[view],
+        *(
+            _fit_member(train, folds, fold, view, settings, session)
+            for fold in range(1, folds.max() + 1)
+        ),
+    ]
     ensemble = XVectorEnsemble(0)
-    held_out, curves = np.zeros((len(store), sizes["classes"]), np.float32), {}
-    for fold, (network, curve, scores) in enumerate(members):
-        curves[f"SSR {fold + 1}"], held_out[folds == fold] = curve, scores
-        ensemble.members.append(network)
+    ensemble.members.extend(member.network for member in members)
+    held_out = np.zeros((len(folds), members[0].sizes["classes"]), np.float32)
+    for fold, member in enumerate(members):
+        held_out[folds == fold] = member.held_out
     config = {
         "kind": "xvector",
-        "sizes": {"members": len(members), **sizes},
-        "remove_mean": remove_mean,
+        "sizes": {"members": len(members), **members[0].sizes},
+        "view": view,
     }
-    return FittedSsr(ensemble, config, held_out, curves)
+    return FittedSsr(
+        ensemble, config, held_out, {f"SSR {n}": m.curve for n, m in enumerate(members, 1)}
+    )
 
 
 def fit_ssr(

@@ -1,0 +1,43 @@
+"""`dtmn cross-validate`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from dtmn_cli.commands.options import ExpDir, setting, with_jobs, with_request
+from dtmn_cli.console import say
+from dtmn_cli.experiment.experiment import Request, Runtime, opened
+from dtmn_cli.files import read_json
+from dtmn_cli.reports.summaries import fold_sheets
+
+
+@with_request
+@with_jobs
+def command(
+    exp_dir: ExpDir,
+    request: Request,
+    runtime: Runtime,
+    folds: Annotated[
+        str, Option(help="A number; loso, to leave one speaker out; or a file of folds.")
+    ] = "5",
+    dynamics: Annotated[str | None, Option(help="As for make-sequences.")] = None,
+    clips_only: Annotated[
+        bool, Option("--clips-only", help="Stop after the classifier, stage 2.")
+    ] = False,
+    encoder: Annotated[
+        str | None, setting("encoder.name", "A Hugging Face name or a folder")
+    ] = None,
+) -> None:
+    """Test on every speaker of DATA_DIR/all in turn, training on the others.
+
+    Example: dtmn cross-validate --data-dir data/emodb --exp-dir exp/emodb --folds loso
+    """
+    from dtmn_cli.stages.folds import cross_validate
+
+    with opened(exp_dir, request.also({"encoder.name": encoder})) as experiment:
+        pooled = cross_validate(
+            experiment, folds, dynamics, "ssr" if clips_only else "predict", runtime
+        )
+    for sheet in fold_sheets(read_json(pooled / "scores.json")):
+        sheet.show()
+    say(f"Pooled predictions and scores are in {pooled}.")
