@@ -13,6 +13,7 @@ from typing import Any
 from dtmn_cli.errors import DtmnError
 
 PACKAGE = Path(__file__).parent
+DEFAULT_MODEL = PACKAGE / "default.dtmn"
 MAX_TEXT_BYTES = 1 << 29
 _FORMULA = re.compile(r"'*[=+@-](?![\d.]+$)")
 

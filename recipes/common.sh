@@ -1,10 +1,11 @@
 # shellcheck shell=bash
 # What every recipe shares: its options, and the stages after data preparation.
-# A run.sh sets $recipe, $here and its defaults, sources this file, and defines prepare_data.
+# A run.sh sets $recipe, $here, $root and its defaults, sources this file, and defines prepare_data.
 # It keeps to bash 3.2, which macOS ships, and where `set -u` trips over empty arrays.
 
 : "${recipe:?}" "${here:?}" "${default_preset:?}"
-root=$(cd "$here/../.." && pwd -P)
+root=$(cd "${root:?}" && pwd -P) # holds data/ and exp/
+: "${installed:=$root/.venv/bin/dtmn}"
 
 stage=0
 stop_stage= # 9 unless given: 10 and 11 retrain many systems, so they run only when asked for
@@ -93,8 +94,8 @@ parse_options() {
 find_dtmn() {
   if [ -n "${DTMN:-}" ]; then
     program=$DTMN
-  elif [ -x "$root/.venv/bin/dtmn" ]; then
-    program=$root/.venv/bin/dtmn
+  elif [ -x "$installed" ]; then
+    program=$installed
   else
     program=$(command -v dtmn) || fail "dtmn is not installed. Run \`make\` in $root, or set DTMN."
   fi
@@ -140,5 +141,5 @@ run_recipe() {
   if begins 9 "scores"; then run score; fi
   if begins 10 "the papers' baselines"; then run compare "${parallel[@]}" "${device[@]}"; fi
   if begins 11 "the papers' ablations"; then run ablate "${parallel[@]}" "${device[@]}"; fi
-  if [ "$stop_stage" -ge 9 ]; then run report; fi
+  if [ "$stop_stage" -ge 9 ]; then run report "${device[@]}"; fi
 }

@@ -36,13 +36,13 @@ def majority_error(confusion: np.ndarray) -> float:
     return float(100 * (1 - confusion.sum(axis=1).max() / confusion.sum()))
 
 
-def matched(confusion: np.ndarray) -> np.ndarray:
-    """With the clusters reordered by Hungarian matching."""
-    return np.asarray(confusion[:, linear_sum_assignment(-confusion)[1]])
+def matching(confusion: np.ndarray) -> np.ndarray:
+    """The cluster of each class, by the Hungarian method."""
+    return np.asarray(linear_sum_assignment(-confusion)[1])
 
 
 def clustering_error(confusion: np.ndarray) -> float:
-    return error_rate(matched(confusion))
+    return error_rate(confusion[:, matching(confusion)])
 
 
 def normalised_mutual_information(confusion: np.ndarray) -> float:

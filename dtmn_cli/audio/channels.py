@@ -26,13 +26,18 @@ class ChannelSurvey:
         self.sums += loudness.sum(axis=1)
         self.products += loudness @ loudness.T
 
-    def distinct(self) -> list[int]:
-        """One channel, the loudest, for each different sound. Dead channels are left out."""
-        power = self.products.diagonal()
+    def _alike(self) -> np.ndarray:
         covariance = self.products - np.outer(self.sums, self.sums) / max(self.count, 1)
         covariance += 1e-3 * self.products  # so that steady sounds correlate too
         spread = np.sqrt(covariance.diagonal().clip(1e-30))
-        alike = covariance / np.outer(spread, spread) > SAME_SOUND_CORRELATION
+        return np.asarray(covariance / np.outer(spread, spread) > SAME_SOUND_CORRELATION)
+
+    def all_alike(self) -> bool:
+        return bool(self._alike().all())
+
+    def distinct(self) -> list[int]:
+        """One channel, the loudest, for each different sound. Dead channels are left out."""
+        power, alike = self.products.diagonal(), self._alike()
         kept: list[int] = []
         for channel in np.argsort(-power, kind="stable"):
             alive = power[channel] > SILENT_POWER_RATIO * power.max()

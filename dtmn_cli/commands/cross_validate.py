@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from dtmn_cli.commands.options import ExpDir, setting, with_jobs, with_request
+from dtmn_cli.commands.options import ExpDir, setting, with_request, with_workers
 from dtmn_cli.console import say
 from dtmn_cli.experiment.experiment import Request, Runtime, opened
 from dtmn_cli.files import read_json
@@ -12,7 +12,7 @@ from dtmn_cli.reports.summaries import fold_sheets
 
 
 @with_request
-@with_jobs
+@with_workers
 def command(
     exp_dir: ExpDir,
     request: Request,

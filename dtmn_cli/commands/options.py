@@ -115,6 +115,7 @@ def grouped(name: str, make: Callable[..., object], *only: str) -> Callable[[Com
 
 with_request = grouped("request", make_request)
 with_jobs = grouped("runtime", make_runtime)
+with_workers = grouped("runtime", make_runtime, "force", "device", "nj", "slurm", "allow_pipes")
 with_device = grouped("runtime", make_runtime, "force", "device")
 with_force = grouped("runtime", make_runtime, "force")
 
@@ -124,6 +125,8 @@ def setting(key: str, meaning: str, *flags: str) -> Any:
     return Option(*flags, help=f"{meaning} ({key}).", rich_help_panel=_KEPT, show_default=False)
 
 
-def run_numbered(stage: str, exp_dir: Path, request: Request, runtime: Runtime) -> None:
+def run_numbered(stage: str, exp_dir: Path, request: Request, runtime: Runtime) -> Path:
+    """Returns the stage's directory."""
     with opened(exp_dir, request) as experiment:
         run_stage(experiment, stage, runtime)
+    return experiment.path(stage)

@@ -41,7 +41,8 @@ def command(
     if not data and not name:
         if enrol:
             raise DtmnError("--enrol works on other data. Add --data DIR --name NAME.")
-        return run_numbered("predict", exp_dir, asked, runtime)
+        run_numbered("predict", exp_dir, asked, runtime)
+        return
     with opened(exp_dir, request) as experiment:
         # Options for other data belong to its result, and leave the experiment's own sets alone.
         own = {key: value for key, value in asked.overrides.items() if key not in request.overrides}

@@ -20,10 +20,17 @@ def command(exp_dir: ExpDir) -> None:
     rows = [[STAGES[name].directory, *state] for name, state in states.items()]
     title = f"{exp_dir}: data {experiment.data_dir}, preset {experiment.memory['preset']}, seed {experiment.seed}"
     show_table(title, ["stage", "state", "why"], rows)
-    todo = next((STAGES[name] for name, state in states.items() if state.name != "done"), None)
+    todo = next(
+        (
+            STAGES[name]
+            for name, state in states.items()
+            if state.name != "done" and STAGES[name].number < 10
+        ),
+        None,
+    )
     if not (experiment.data_dir / "train").exists():
         print(f"Next: stage 0 of a recipe, as {experiment.data_dir} has no train set.")
     elif todo:
         print(f"Next: {experiment.command(todo.command)}  (or a recipe's --stage {todo.number})")
     else:
-        print(f"Every stage is done. For a page of results: {experiment.command('report')}")
+        print(f"Stages 1 to 9 are done. For a page of results: {experiment.command('report')}")

@@ -1,5 +1,6 @@
 """Turning stretches of audio, as importers find them, into a data directory."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -85,12 +86,17 @@ def _check(events: list[Event], sizes: dict[str, tuple[Seconds, int]], faults: l
 
 
 def keep_only(events: list[Event], condition: str) -> list[Event]:
-    """The events that meet `column=value`."""
+    """The events that meet `column=value`, or `column=one,other`."""
     column, _, value = (part.strip().casefold() for part in condition.partition("="))
     cells = [
-        {**e.columns, "speaker": e.speaker, "gender": e.gender}.get(column, "") for e in events
+        {**e.columns, "label": e.label, "speaker": e.speaker, "gender": e.gender}.get(column, "")
+        for e in events
     ]
-    kept = [event for event, cell in zip(events, cells, strict=True) if cell.casefold() == value]
+    kept = [
+        event
+        for event, cell in zip(events, cells, strict=True)
+        if cell.casefold() in re.split(r"\s*,\s*", value)
+    ]
     if not kept or not value:
         raise DtmnError(
             f"--only {condition} matches no row. Write column=value, as in role=client."

@@ -4,9 +4,10 @@ import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
+from dtmn_cli.errors import DtmnError
 from dtmn_cli.files import digest
 
 PIECE_MARK = "~"  # `turn~2` is the second piece of a turn that was cut; made ids never hold it
@@ -128,3 +129,11 @@ def turn_of(utterance: str) -> str:
     """The id of the turn that an utterance is, or is a piece of."""
     turn, mark, piece = utterance.rpartition(PIECE_MARK)
     return turn if mark and piece.isdigit() else utterance
+
+
+def check_enrolled(enrolled: Collection[str], speakers: Collection[str]) -> None:
+    if enrolled and speakers and not set(enrolled) & set(speakers):
+        raise DtmnError(
+            f"--enrol names speakers such as '{min(enrolled)}', but those here are named like "
+            f"'{min(speakers)}'. Use the same names."
+        )

@@ -130,8 +130,8 @@ def choose_split(data: DataDir, dev_share: float, test_share: float) -> Split:
     """Obey a `split` column; otherwise balance the labels. Unlabelled speakers go to train."""
     if data.columns.get("split"):
         return _given_split(data, dev_share)
-    groups, counts, unlabelled = _separable(data, 2)
-    test = min(max(round(test_share * len(groups)), 1), len(groups) - 1)
+    groups, counts, unlabelled = _separable(data, 2 if test_share else 1)
+    test = min(max(round(test_share * len(groups)), 1), len(groups) - 1) if test_share else 0
     dev = min(max(round(dev_share * len(groups)), 1), len(groups) - test - 1) if dev_share else 0
     parts = _balance(groups, counts, [len(groups) - dev - test, dev, test])
     return {"train": sorted(parts[0] + unlabelled), "dev": parts[1], "test": parts[2]}

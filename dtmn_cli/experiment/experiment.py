@@ -83,6 +83,20 @@ STAGES = {
     ),
     "transitions": Stage("08_transitions", "transitions", ("ssr", "predict"), ("transitions",)),
     "score": Stage("09_report", "score", ("predict",), ("score",), ("labels",)),
+    "compare": Stage(
+        "10_compare",
+        "compare",
+        ("sdtec",),
+        ("compare", "hmm", "tdnn", "score"),
+        ("labels", "sequences"),
+    ),
+    "ablate": Stage(
+        "11_ablate",
+        "ablate",
+        ("sdtec",),
+        ("ablate", "hmm", "tdnn", "predict", "score"),
+        ("labels", "sequences"),
+    ),
 }
 
 
@@ -178,6 +192,10 @@ class Experiment:
                 read_data_dir(self.data_dir / name) if name in self.sets else DataDir({})
             )
         return self._data[name]
+
+    def use_data(self, name: str, data: DataDir) -> None:
+        """Stand in for one of the sets, in this process alone."""
+        self._data[name] = data
 
     def save(self) -> None:
         if not (path := self.root / MEMORY).exists() or read_json(path) != self.memory:

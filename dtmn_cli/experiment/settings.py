@@ -119,10 +119,7 @@ class SdtecSettings(Section):
     crop_frames: int = Field(150, ge=1, le=10_000, description="frames: longest training excerpt")
     noise: Weight = Field(0.5, description="how far each training input is disturbed")
     learning_rate: Rate = 0.004
-    optimiser: Choice = Literal["choose", "yes", "no"]
-
-
-Optimiser = "adamw"
+    optimiser: Optimiser = "adamw"
 
 
 class HmmSettings(Section):
@@ -153,10 +150,7 @@ class TdnnSettings(Section):
     steps: Steps = 300
     batch: Batch = 256
     learning_rate: Rate = 0.002
-    optimiser: Choice = Literal["choose", "yes", "no"]
-
-
-Optimiser = "adamw"
+    optimiser: Optimiser = "adamw"
 
 
 class PredictSettings(Section):
@@ -183,6 +177,21 @@ class ScoreSettings(Section):
     )
 
 
+class CompareSettings(Section):
+    runs: int = Field(1, ge=1, le=100, description="seeds")
+    trials: int = Field(4, ge=1, le=4, description="for each system, on dev")
+    dynamics: list[str] = Field(
+        [], description="orders to construct; empty for the data's own sequences"
+    )
+
+
+class AblateSettings(Section):
+    runs: int = Field(1, ge=1, le=100, description="seeds")
+    sweeps: list[str] = Field(
+        [], description="built-in names or KEY=V1,V2; empty for all that are built in"
+    )
+
+
 class Settings(Section):
     mfcc: MfccSettings
     ivector: IvectorSettings
@@ -195,6 +204,8 @@ class Settings(Section):
     predict: PredictSettings
     transitions: TransitionSettings
     score: ScoreSettings
+    compare: CompareSettings
+    ablate: AblateSettings
 
     def values(self, *prefixes: str) -> Values:
         """Settings by `section.key`, all of them or those that start with one of `prefixes`."""
@@ -234,17 +245,22 @@ def resolve(values: Mapping[str, Any], source: object) -> Settings:
     return settings
 
 
+def parse_value(text: str) -> Any:
+    """A value as in TOML, except that text needs no quotes."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
+
+
 def parse_assignments(assignments: Iterable[str]) -> Values:
-    """`section.key=value`, with values as in TOML; text needs no quotes."""
+    """Each is `section.key=value`."""
     values = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise DtmnError(f"--set {assignment}: write section.key=value, as in hmm.states=40.")
-        try:
-            values[key.replace("-", "_")] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            values[key.replace("-", "_")] = text
+        values[key.replace("-", "_")] = parse_value(text)
     resolve(values, "The command line")
     return values
 

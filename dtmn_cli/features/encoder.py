@@ -117,6 +117,7 @@ class Encoder:
                 f"{name} has {depth} layers, so layers {first_layer} to {layers} cannot be pooled. "
                 "Lower encoder.layers or encoder.first_layer."
             )
+        self.pooled_layers = layers - first_layer + 1
         kind = WhisperEncoder if family == "whisper" else Wav2Vec2Encoder
         try:
             self.network: Network = kind(folder, layers, device, fast_dtype(device))
@@ -154,7 +155,9 @@ class Encoder:
         return torch.stack([mean, (square - mean**2).clamp_min(0).sqrt()], 2).flatten(1).numpy()
 
 
-@lru_cache(maxsize=2)
+_cached = lru_cache(maxsize=2)(Encoder)
+
+
 def load_encoder(name: str, layers: int, first_layer: int, device: str) -> Encoder:
     """Cached, so that a worker loads it once, or inherits it."""
-    return Encoder(name, layers, first_layer, choose_device(device))
+    return _cached(name, layers, first_layer, choose_device(device))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from dtmn_cli.errors import DtmnError
 from dtmn_cli.experiment.settings import EncoderSettings, MfccSettings
 from dtmn_cli.experiment.weights import Stored
 from dtmn_cli.features.ivector import IvectorExtractor, Ubm, train_extractor, train_ubm
@@ -44,6 +45,10 @@ class FrontEnd:
 
     def features(self, clips: Sequence[np.ndarray], device: str) -> list[np.ndarray]:
         """A (frames, width) matrix for each clip. An encoder's pooled vector is one frame."""
+        if self.kind == "given":
+            raise DtmnError(
+                "This model was trained on a feats.scp, so it cannot read audio. Give it features."
+            )
         if self.kind == "encoder":
             return list(self.load_encoder(device)(clips)[:, None])
         return [self._mfcc(clip) for clip in clips]

@@ -1,14 +1,14 @@
 """Enrolment: a few clips of known state, neutral by default, that show how a speaker sounds."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from dtmn_cli.corpus.events import build_data_dir
 from dtmn_cli.corpus.importers.tabular import table_events
-from dtmn_cli.corpus.names import match_labels
+from dtmn_cli.corpus.names import make_speaker_ids, match_labels
 from dtmn_cli.errors import DtmnError, suggest
 from dtmn_cli.features.extract import read_clips
 from dtmn_cli.inference.adaptation import Enrolment
@@ -17,6 +17,7 @@ from dtmn_cli.inference.recogniser import Recogniser
 DEFAULT_STATE = "neutral"
 
 
+@lru_cache(maxsize=1)
 def read_enrolment(table: Path | None, recogniser: Recogniser) -> dict[str, Enrolment]:
     """Each speaker's clips, from a table of `path`, `speaker` and perhaps `label`."""
     if table is None:
@@ -37,12 +38,6 @@ def read_enrolment(table: Path | None, recogniser: Recogniser) -> dict[str, Enro
         )
         scores = recogniser.describe(recogniser.featurise(clips), embed=False).scores[0]
         enrolled[u.speaker].append((scores, recogniser.classes.index(label)))
-    return dict(enrolled)
-
-
-def check_enrolled(enrolled: Collection[str], speakers: Collection[str]) -> None:
-    if enrolled and speakers and not set(enrolled) & set(speakers):
-        raise DtmnError(
-            f"--enrol names speakers such as '{min(enrolled)}', but those here are named like "
-            f"'{min(speakers)}'. Use the same names."
-        )
+    # Data directories know speakers by their ids, and `analyze` by their names.
+    ids = make_speaker_ids(event.speaker for event in events)
+    return {**enrolled, **{name: enrolled[made] for name, made in ids.items()}}

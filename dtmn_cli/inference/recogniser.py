@@ -20,6 +20,7 @@ from dtmn_cli.features.frontend import FrontEnd
 from dtmn_cli.features.store import FeatureStore
 from dtmn_cli.inference.adaptation import Enrolment, adapted, start_tracker
 from dtmn_cli.inference.context import Context
+from dtmn_cli.inference.listener import Listener
 from dtmn_cli.inference.parts import Classifier, restore_autoencoder, restore_tdnn
 from dtmn_cli.training.data import Feeder
 
@@ -46,7 +47,7 @@ def gather_parts(experiment: Experiment, names: tuple[str, ...] = PARTS) -> Stor
     return Stored.join({name: weights.load(experiment.path(name) / MODEL_FILE) for name in names})
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Recogniser:
     front_end: FrontEnd
     classifier: Classifier
@@ -54,6 +55,7 @@ class Recogniser:
     adapts: bool
     device: torch.device
     card: dict[str, Any]
+    listener: Listener | None  # in exported models only
 
     @staticmethod
     def restore(stored: Stored, device: torch.device, source: Path) -> "Recogniser":
@@ -67,12 +69,15 @@ class Recogniser:
                 context = Context(clusters, restore_tdnn(tdnn, device), tdnn.config)
             front_end = FrontEnd.restore(stored.part("feats"))
             classifier = Classifier.restore(stored.part("ssr"), device)
+            listener = (
+                Listener.restore(stored.part("listener")) if "listener" in stored.config else None
+            )
             adapts = context.config["adapt"] if context else card.get("adapt", True)
         except (KeyError, TypeError, ValueError, RuntimeError):
             raise DtmnError(
                 f"{source} is not a whole model. Make one with `dtmn export`."
             ) from None
-        return Recogniser(front_end, classifier, context, adapts, device, card)
+        return Recogniser(front_end, classifier, context, adapts, device, card, listener)
 
     @property
     def classes(self) -> list[str]:
@@ -80,10 +85,6 @@ class Recogniser:
 
     def featurise(self, clips: Mapping[str, np.ndarray]) -> FeatureStore:
         """The features of clips in memory, which are at the front end's rate."""
-        if self.front_end.kind == "given":
-            raise DtmnError(
-                "This model was trained on a feats.scp, so it cannot read audio. Use `dtmn predict`."
-            )
         ids = sorted(clips)
         matrices = self.front_end.features([clips[key] for key in ids], str(self.device))
         return FeatureStore.holding(ids, matrices, self.front_end.ivectors(matrices))

@@ -51,8 +51,8 @@ def state_diagram(
         for probability, to in moves[:ARROWS_A_STATE]:
             if (
                 probability >= WEAKEST_ARROW
-                or (probability, to) == moves[0]
-                and probability > 0.005
+                or ((probability, to) == moves[0]
+                and probability > 0.005)
             ):
                 curve, label = _arrow(places[at], places[to], probability, colours[name])
                 curves.append(f'<g opacity="{0.4 if doubtful[at] else 1}">{curve}</g>')

@@ -19,6 +19,12 @@ ORDER = "order"  # the column that says `real` or `constructed`
 UNCERTAIN = "uncertain"
 
 
+def free_name(column: str) -> str:
+    """A user's column, renamed if its name is one of ours."""
+    taken = column in (*HEADER, ORDER, "gender") or column.startswith("p_")
+    return f"their_{column}" if taken else column
+
+
 @dataclass
 class Predictions:
     """Rows in time order within each sequence."""
@@ -73,8 +79,7 @@ class Predictions:
 
     def add_columns(self, columns: Mapping[str, list[str]]) -> None:
         for name, values in columns.items():
-            taken = name in HEADER or name in self.columns or name.startswith("p_")
-            self.columns[f"their_{name}" if taken else name] = values
+            self.columns[free_name(name)] = values
 
     def write(self, path: Path) -> None:
         header = [*HEADER, *(f"p_{name}" for name in self.classes), *self.columns]

@@ -1,9 +1,11 @@
 """Results as rows of text, for the terminal and for pages alike."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from dtmn_cli.console import say, show_table
+from dtmn_cli.corpus.datadir import DataDir
 
 SYNTHETIC_NOTE = "These scores are on synthetic sound. They say nothing about real speech."
 
@@ -33,6 +35,16 @@ def constructed_note(source: str) -> str:
         f"The sequences are constructed: real clips in '{source}' order. Their transitions, and "
         "any gain from context, echo that order and are not findings about the speakers."
     )
+
+
+def inventory_sheet(sets: Mapping[str, DataDir]) -> Sheet:
+    classes, rows = sorted({label for data in sets.values() for label in data.classes}), []
+    for name, data in sets.items():
+        counts = Counter(utterance.label for utterance in data.utterances.values())
+        rows.append(
+            [name, str(len(data.speakers)), *(str(counts[label]) for label in [*classes, None])]
+        )
+    return Sheet("Utterances", ["set", "speakers", *classes, "unlabelled"], rows)
 
 
 def score_sheets(name: str, scores: Mapping[str, Any]) -> list[Sheet]:

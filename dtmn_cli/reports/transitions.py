@@ -74,6 +74,20 @@ def findings(results: Mapping[str, Any]) -> list[str]:
     return [*orders, *groups, *results["notes"]]
 
 
+def chain_views(results: Mapping[str, Any]) -> dict[str, Any]:
+    """For a page: each chain's name, table and diagram, and what was found."""
+    chains = [
+        (
+            name,
+            chain_sheet(results, name),
+            state_diagram(results["classes"], chain["matrix"], chain["too_little_data"]),
+        )
+        for name, chain in results.get("chains", {}).items()
+        if chain["transitions"]
+    ]
+    return {"chains": chains, "findings": findings(results) if results else []}
+
+
 def write_transitions(folder: Path, results: Mapping[str, Any]) -> None:
     write_json(folder / RESULTS, results)
     classes = results["classes"]

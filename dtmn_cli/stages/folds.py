@@ -26,13 +26,13 @@ from dtmn_cli.features.store import read_own_table
 from dtmn_cli.files import digest, read_json, write_json
 from dtmn_cli.inference.recogniser import Description, Recogniser, gather_parts
 from dtmn_cli.reports.predictions import CONTEXT_FREE, PREDICTIONS, Predictions
-from dtmn_cli.stages import run_through
 from dtmn_cli.stages.constraints import stored_scores
 from dtmn_cli.stages.feats import choose_front_end
 from dtmn_cli.stages.inputs import label_numbers, timed_set
 from dtmn_cli.stages.prepare import whole_folder
 from dtmn_cli.stages.score import check_overlap
 from dtmn_cli.stages.sequences import make_sequences
+from dtmn_cli.studies.seeds import train_quietly
 
 FOLDER = "folds"
 SHARED = "features"
@@ -78,12 +78,6 @@ def _write_fold(
         )
         part.build(lambda space: write_data_dir(data.of_speakers(split[name]), space.out))  # noqa: B023
     make_sequences(child.data_dir, dynamics, None, False)
-
-
-def _run_fold(root: Path, last: str, runtime: Runtime) -> None:
-    child = Experiment(root)
-    with muted():
-        run_through(child, last, runtime)
 
 
 def _clip_predictions(child: Experiment, adapt: bool) -> Predictions:
@@ -133,7 +127,7 @@ def cross_validate(
     data = read_data_dir(source)
     version = digest(data_fingerprints([source], "utterances", "labels", "groups", "sequences"))
     tests = choose_folds(data, folds)
-    with locked(home / "running", wanted=not runtime.jobs.share):
+    with locked(home / "running"):
         shared, children = _share_features(experiment, source, data, runtime), []
         for test in tests:
             root = home / f"{test[0]}_{digest(test)[:6]}"
@@ -144,7 +138,7 @@ def cross_validate(
                 _write_fold(child, data, test, version, dynamics)
         inner = inner_runtime(runtime)
         tasks = [
-            Task(partial(_run_fold, c.root, last, inner), c.stage(last).is_current())
+            Task(partial(train_quietly, c.root, last, inner), c.stage(last).is_current())
             for c in children
         ]
         say(f"{len(tests)} folds, {sum(not task.done for task in tasks)} to run.")

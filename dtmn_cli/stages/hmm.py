@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from dtmn_cli.console import progress, say
+from dtmn_cli.console import say
 from dtmn_cli.experiment import weights
 from dtmn_cli.experiment.experiment import Experiment, Runtime
 from dtmn_cli.experiment.product import Workspace
 from dtmn_cli.experiment.weights import MODEL_FILE, Stored
 from dtmn_cli.features.store import write_indexed
 from dtmn_cli.files import write_json, write_table
-from dtmn_cli.models.hmm import Convergence, LabelHmm, LabelSequences, random_start
+from dtmn_cli.models.hmm import LabelSequences
 from dtmn_cli.stages.inputs import classes_of
 from dtmn_cli.stages.runs import training_runs
+from dtmn_cli.training.hmm import fit_hmm
 
 
 def run(experiment: Experiment, space: Workspace, runtime: Runtime) -> None:
@@ -23,26 +24,10 @@ def run(experiment: Experiment, space: Workspace, runtime: Runtime) -> None:
         say(
             "No training sequence has two labelled steps, so context cannot be learned. See `dtmn make-sequences`."
         )
-    start = random_start(settings.states, len(classes), np.random.default_rng(experiment.seed))
-    gaussian = settings.emissions == "gaussian"
-    model, monitor = LabelHmm(start, gaussian, settings.pseudocount), Convergence()
-    with progress("Baum-Welch", settings.iterations) as advance:
-        while len(monitor.curve) < settings.iterations and not monitor.converged:
-            before = model.improve(train) / len(train.labels)
-            monitor.report(
-                model.parameters(),
-                before,
-                model.expect(held_out).log_likelihood / len(held_out.labels),
-            )
-            advance(1)
-    outcome = (
-        "stopped gaining on held-out sequences" if monitor.converged else "reached hmm.iterations"
-    )
-    say(f"Baum-Welch {outcome} after {len(monitor.curve)} iterations.")
-    best = monitor.best or model.parameters()
+    best, curve = fit_hmm(train, held_out, len(classes), settings, experiment.seed)
     config = {"constructed": experiment.data("train").constructed, "max_gap": settings.max_gap}
     weights.save(space.out / MODEL_FILE, Stored(config, best._asdict()))
-    write_json(space.out / "curves.json", {"HMM": monitor.curve})
+    write_json(space.out / "curves.json", {"HMM": curve})
     for name, table, header in (
         ("A", best.transitions, range(settings.states)),
         ("E", best.emissions, classes),

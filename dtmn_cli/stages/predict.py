@@ -9,6 +9,7 @@ import numpy as np
 
 from dtmn_cli.console import say
 from dtmn_cli.corpus.datadir import DataDir, write_kaldi_table
+from dtmn_cli.corpus.names import check_enrolled
 from dtmn_cli.corpus.reader import read_data_dir
 from dtmn_cli.corpus.sequences import sequences_of
 from dtmn_cli.experiment.device import choose_device
@@ -19,7 +20,7 @@ from dtmn_cli.features.extract import Target, extract
 from dtmn_cli.features.store import FeatureStore
 from dtmn_cli.files import write_json
 from dtmn_cli.inference.adaptation import Enrolment
-from dtmn_cli.inference.enrolment import check_enrolled, read_enrolment
+from dtmn_cli.inference.enrolment import read_enrolment
 from dtmn_cli.inference.recogniser import Description, Recogniser, gather_parts
 from dtmn_cli.reports.predictions import (
     CONTEXT_FREE,
@@ -55,12 +56,10 @@ def _write(
     decoded = recogniser.decode(sequences, description, settings, invented, enrolled)
     Predictions.of(sequences, recogniser.classes, decoded.final).write(folder / PREDICTIONS)
     alone = Predictions.of(sequences, recogniser.classes, decoded.context_free)
-    alone.add_columns(
-        {
-            ORDER: ["constructed" if name in invented else "real" for name in alone.recordings],
-            "gender": [data.genders.get(speaker, "") for speaker in alone.speakers],
-        }
-    )
+    alone.columns[ORDER] = [
+        "constructed" if name in invented else "real" for name in alone.recordings
+    ]
+    alone.columns["gender"] = [data.genders.get(speaker, "") for speaker in alone.speakers]
     alone.add_columns(
         {n: [column.get(key, "") for key in alone.utterances] for n, column in data.columns.items()}
     )

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dtmn_cli.console import say, show_table
+from dtmn_cli.console import say
 from dtmn_cli.corpus.datadir import SETS, DataDir, write_data_dir
 from dtmn_cli.corpus.listing import list_files
 from dtmn_cli.corpus.reader import read_data_dir
@@ -14,6 +14,7 @@ from dtmn_cli.errors import DtmnError
 from dtmn_cli.experiment.fingerprints import data_fingerprints
 from dtmn_cli.experiment.product import Product, Workspace
 from dtmn_cli.files import digest, file_digest, file_stamp, recipes_folder
+from dtmn_cli.reports.summaries import inventory_sheet
 
 if TYPE_CHECKING:
     from dtmn_cli.corpus.events import Event
@@ -105,14 +106,6 @@ def import_corpus(source: Source) -> DataDir:
     return build_data_dir(events, source.corpus, faults)
 
 
-def _show_sets(sets: dict[str, DataDir], classes: list[str]) -> None:
-    rows = []
-    for name, data in sets.items():
-        labels = [utterance.label for utterance in data.utterances.values()]
-        rows.append([name, len(data.speakers), *map(labels.count, [*classes, None])])
-    show_table("Utterances", ["set", "speakers", *classes, "unlabelled"], rows)
-
-
 def prepare(data_dir: Path, asked: Source, url: str, force: bool) -> None:
     known = remembered_source(data_dir)
     if known and known.kind != asked.kind:
@@ -143,7 +136,7 @@ def prepare(data_dir: Path, asked: Source, url: str, force: bool) -> None:
             }:
                 raise other_corpus(data_dir, known)
         write_data_dir(data, space.out)
-        _show_sets({WHOLE: data}, data.classes)
+        inventory_sheet({WHOLE: data}).show()
 
     _whole(data_dir, source).build(make, force)
 
@@ -204,4 +197,4 @@ def split_data(source: Path, data_dir: Path, asked: dict[str, Any], force: bool)
             product.check_replaceable(force)
     for name, product in parts.items():
         product.build(lambda space: write_data_dir(sets[name], space.out), force)  # noqa: B023
-    _show_sets(sets, data.classes)
+    inventory_sheet(sets).show()

@@ -37,12 +37,14 @@ def principal_axes(sample: np.ndarray, count: int) -> np.ndarray:
     return np.asarray(axes / np.sqrt(variances.mean() / len(sample)), np.float32)
 
 
-def kmeans(points: np.ndarray, clusters: int, seed: int) -> np.ndarray:
+def kmeans(points: np.ndarray, clusters: int, seed: int, starts: int = 10) -> np.ndarray:
     from sklearn.cluster import KMeans
 
     if len(points) <= clusters:
         return np.resize(points, (clusters, points.shape[1]))
-    return np.asarray(KMeans(clusters, n_init=10, random_state=seed).fit(points).cluster_centers_)
+    return np.asarray(
+        KMeans(clusters, n_init=starts, random_state=seed).fit(points).cluster_centers_
+    )
 
 
 def name_clusters(clusters: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:

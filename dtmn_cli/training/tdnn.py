@@ -14,6 +14,7 @@ from dtmn_cli.models.chain import Hmm, Packing
 from dtmn_cli.models.tdnn import FLOOR, Tdnn
 from dtmn_cli.training.loop import Curve, Losses, Review, Schedule, Session, fit
 
+MIXED_PRECISION_WIDTH = 256  # below it, casting costs more than bfloat16 saves
 EVIDENCE_WEIGHTS = (1.0, 0.7, 0.5, 0.3)
 PRIOR_WEIGHTS = (0.0, 0.3, 0.6, 0.8, 1.0)
 HINDSIGHT_WEIGHTS = (0.0, 0.15, 0.3, 0.5, 0.75, 1.0)
@@ -90,6 +91,11 @@ def _choose_hindsight(network: Tdnn, runs: Runs) -> None:
     network.trust[2] = min(HINDSIGHT_WEIGHTS, key=loss)
 
 
+def tdnn_schedule(settings: TdnnSettings) -> Schedule:
+    period, wide = max(25, settings.steps // 12), settings.width >= MIXED_PRECISION_WIDTH
+    return Schedule(settings.steps, settings.learning_rate, settings.optimiser, period, wide)
+
+
 def fit_tdnn(
     hmm: Hmm, train: Runs, targets: Tensor, held_out: Runs, settings: TdnnSettings, session: Session
 ) -> FittedTdnn:
@@ -127,11 +133,7 @@ def fit_tdnn(
         loss = label_loss(network.labels(states), held_out.labels).item()
         return Review({"held out": loss}, rank=loss)
 
-    period = max(25, settings.steps // 12)
-    schedule = Schedule(
-        settings.steps, settings.learning_rate, settings.optimiser, period, settings.width >= 256
-    )
-    curve = fit("TDNN", network, losses, schedule, session, review)
+    curve = fit("TDNN", network, losses, tdnn_schedule(settings), session, review)
     del network.own
     best = min(curve, key=lambda point: point["held out"])
     say(

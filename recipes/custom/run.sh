@@ -6,6 +6,7 @@ set -eo pipefail
 recipe=custom
 default_preset=pretrained # the safest choice for a corpus of unknown size
 here=$(cd "$(dirname "$0")" && pwd -P)
+root=$here/../..
 # shellcheck source=recipes/common.sh
 . "$here/../common.sh"
 

@@ -6,6 +6,7 @@ set -eo pipefail
 recipe=emodb
 default_preset=pretrained # 535 clips are too few to learn good features from
 here=$(cd "$(dirname "$0")" && pwd -P)
+root=$here/../..
 # shellcheck source=recipes/common.sh
 . "$here/../common.sh"
 

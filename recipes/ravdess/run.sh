@@ -6,6 +6,7 @@ set -eo pipefail
 recipe=ravdess
 default_preset=pretrained # far more accurate on new speakers than MFCCs
 here=$(cd "$(dirname "$0")" && pwd -P)
+root=$here/../..
 # shellcheck source=recipes/common.sh
 . "$here/../common.sh"
 

@@ -6,6 +6,7 @@ set -eo pipefail
 recipe=susas
 default_preset=small # the papers' method at a size for two cores; `paper` has their sizes
 here=$(cd "$(dirname "$0")" && pwd -P)
+root=$here/../..
 # shellcheck source=recipes/common.sh
 . "$here/../common.sh"
 

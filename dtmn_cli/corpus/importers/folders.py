@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from dtmn_cli.corpus.listing import find_audio
 from dtmn_cli.corpus.events import Event
+from dtmn_cli.corpus.listing import find_audio
 from dtmn_cli.corpus.names import recording_names, tidy
 from dtmn_cli.errors import DtmnError
 from dtmn_cli.files import read_text

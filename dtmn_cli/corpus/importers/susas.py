@@ -6,14 +6,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dtmn_cli.audio.decode import open_audio
-from dtmn_cli.corpus.listing import find_audio
 from dtmn_cli.console import say, show_table
 from dtmn_cli.corpus.events import Event
+from dtmn_cli.corpus.listing import find_audio
 from dtmn_cli.errors import DtmnError
 from dtmn_cli.files import read_text
+from dtmn_cli.recordings.sources import SpeakerOptions, find_sources
 
 PAPER_UTTERANCES = {"m": 1377, "f": 1323}
 CONVERSATION_SECONDS = 20.0  # isolated words last about a second
+LONGEST_PIECE_SECONDS = 2.0
 SPEAKERS = {"actual": r"[fm]\d", "simulated": r"(boston|general|nyc|[bgn])\d"}
 CONDITIONS = (
     r"neutral|medst|hist|scream|freefall|\w+_oov_all|"
@@ -85,5 +87,6 @@ def susas_events(corpus: Path, label_map: Path) -> Iterator[Event]:
         say(f"Long recordings, used as unlabelled conversations: {len(conversations)}")
         # A known speaker keeps their name, so that a test speaker never reaches training.
         known = {str(path): speaker for path, speaker in conversations}
-        for event in speech_events([path for path, _ in conversations]):
+        sources = find_sources([path for path, _ in conversations])
+        for event in speech_events(sources, SpeakerOptions(), LONGEST_PIECE_SECONDS):
             yield event._replace(speaker=known[event.path] or event.speaker)

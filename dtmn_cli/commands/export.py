@@ -1,0 +1,39 @@
+"""`dtmn export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from dtmn_cli.commands.options import ExpDir
+from dtmn_cli.console import say
+from dtmn_cli.experiment.experiment import Experiment
+
+
+def command(
+    exp_dir: ExpDir,
+    out: Annotated[Path, Option(help="The model file to write.", show_default=False)],
+    clips_only: Annotated[
+        bool, Option("--clips-only", help="Leave out stages 3 to 6: smaller, and without context.")
+    ] = False,
+    other_corpora: Annotated[
+        bool,
+        Option(
+            "--other-corpora", help="Expect milder states, stranger voices and mostly neutral talk."
+        ),
+    ] = False,
+    card: Annotated[
+        Path | None,
+        Option(help="A text file that describes the model, in place of the generated text."),
+    ] = None,
+) -> None:
+    """Pack an experiment into one model file, with its labels, settings and model card.
+
+    Example: dtmn export --exp-dir exp/emodb --out emodb.dtmn
+    """
+    experiment = Experiment(exp_dir)
+    from dtmn_cli.stages.export import export
+
+    about = export(experiment, out, clips_only, other_corpora, card)
+    print("\n".join([f"Classes: {', '.join(about['classes'])}.", *about["text"]]))
+    say(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB). Use it with `dtmn analyze --model`.")

@@ -1,0 +1,53 @@
+"""`dtmn segment`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dtmn_cli.commands.options import Device, Force
+from dtmn_cli.commands.speakers import Metadata, Model, Rttm, with_speakers
+from dtmn_cli.console import say
+from dtmn_cli.corpus.datadir import write_data_dir
+from dtmn_cli.experiment.product import Product, Workspace
+from dtmn_cli.files import DEFAULT_MODEL, digest, file_stamp
+from dtmn_cli.recordings.sources import SpeakerOptions, find_sources
+
+
+@with_speakers
+def command(
+    audio: Annotated[list[Path], Argument(help="Files or folders.", show_default=False)],
+    speakers: SpeakerOptions,
+    out: Annotated[Path, Option(help="The data directory to write.", show_default=False)],
+    longest: Annotated[
+        float, Option(min=1, max=600, help="Cut longer turns to this many seconds.")
+    ] = 5,
+    model: Model = None,
+    rttm: Rttm = None,
+    metadata: Metadata = None,
+    device: Device = "auto",
+    force: Force = False,
+) -> None:
+    """Find the speech and speakers in recordings, and write an unlabelled data directory.
+
+    Example: dtmn segment calls --out data/calls --channel-roles agent,customer
+    """
+    sources, model = find_sources(audio, rttm, metadata), model or DEFAULT_MODEL
+
+    def make(space: Workspace) -> None:
+        from dtmn_cli.corpus.events import build_data_dir
+        from dtmn_cli.corpus.importers.recordings import speech_events
+
+        data = build_data_dir(speech_events(sources, speakers, longest, model, device), audio[0])
+        write_data_dir(data, space.out)
+        say(f"{len(data.utterances)} utterances of {len(data.speakers)} speakers.")
+
+    settings = {"speakers": speakers.count, "roles": list(speakers.roles), "longest": longest}
+    inputs = {
+        "audio": digest([[asdict(s), file_stamp(s.path)] for s in sources]),
+        "model": digest(file_stamp(model)),
+    }
+    Product(out.resolve(), "dtmn segment", settings, lambda: inputs, editable=True).build(
+        make, force
+    )

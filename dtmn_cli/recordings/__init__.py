@@ -1,0 +1,1 @@
+"""From raw recordings to who felt what, when: the parts of `dtmn analyze` and `dtmn segment`."""

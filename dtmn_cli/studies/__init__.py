@@ -1,0 +1,1 @@
+"""The papers' comparisons and ablations: many trainings, each stored as it ends."""
