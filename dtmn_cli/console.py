@@ -56,7 +56,7 @@ def progress(what: str, total: float, done: float = 0) -> Iterator[Callable[[flo
         from rich.progress import Progress
 
         with Progress(console=Console(stderr=True), transient=True) as bar:
-            task = bar.add_task(escape(what), total=total, completed=done)
+            task = bar.add_task(escape(what), total=total, completed=int(done))
             yield lambda amount: bar.advance(task, amount)
         return
     began = shown = time.monotonic()

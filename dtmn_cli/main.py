@@ -66,7 +66,10 @@ def make_app(only: str | None = None) -> typer.Typer:
 def _explain(error: OSError) -> str:
     full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
     cure = "Free some space" if full else "Check the path and its permissions"
-    return f"{error.filename or 'The output'}: {error.strerror or error}. {cure}, then run it again; finished work is kept."
+    return (
+        f"{error.filename or 'The output'}: {error.strerror or error}. {cure}, then run it again; "
+        "finished work is kept."
+    )
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -77,6 +80,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     ]
     # oneDNN keeps 1,024 compiled kernels by default, each with its own scratch memory.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "256")
+    # pomegranate imports numba kernels that dtmn never calls. Compiling them takes seconds, and
+    # resets torch's thread count, so that parallel workers then fight over the cores.
+    os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
     try:
         make_app(words[0] if words else None)(words, prog_name="dtmn")
     except ShareDone as done:

@@ -29,14 +29,15 @@ class ErrorModel:
 
     @staticmethod
     def measure(path: Path, classes: list[str]) -> "ErrorModel":
-        """From a table of speaker, true label, and the posteriors of a model that never heard them."""
+        """From a table of speaker, true label, and posteriors from when they were held out."""
         table = read_table(path, ("speaker", "label"))
         columns = probability_columns(table)
         if list(columns.values()) != classes or {row("label") for row in table.rows} != set(
             classes
         ):
             raise DtmnError(
-                f"{path} must have rows and p_ columns for {', '.join(classes)}. Use the model's 02_ssr/held_out.tsv."
+                f"{path} must have rows and p_ columns for {', '.join(classes)}. "
+                "Use the model's 02_ssr/held_out.tsv."
             )
         posteriors = np.array([read_probabilities(table, row, columns) for row in table.rows])
         table.finish()

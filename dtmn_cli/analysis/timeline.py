@@ -85,7 +85,8 @@ def score_timeline(predictions: Path, reference: Path) -> Sheet:
     total, found, right = timeline_seconds(truth, guess)
     if not total or not truth.keys() & guess.keys():
         raise DtmnError(
-            f"{reference} has no labelled speech in any recording of {predictions}. Name recordings alike."
+            f"{reference} has no labelled speech in any recording of {predictions}. "
+            "Name recordings alike."
         )
     parts = {
         "time-weighted error": total - right,

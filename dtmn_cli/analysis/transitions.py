@@ -12,9 +12,14 @@ from dtmn_cli.analysis.turns import Turns
 MAX_GROUPS = 20
 NOTES = {
     "labels": "These are the table's own labels, counted plainly.",
-    "measured": "Estimated from context-free posteriors, allowing for the errors measured on held-out speakers. Plain counts stand beside it.",
-    "assumed": "Estimated from context-free posteriors, taken at their word. No errors were measured on this corpus, so the intervals leave them out.",
-    "counted": "Predicted labels, counted plainly: there are too many classes to allow for errors, so the intervals leave them out.",
+    "measured": "Estimated from context-free posteriors, allowing for the errors measured on "
+    "held-out "
+    "speakers. Plain counts stand beside it.",
+    "assumed": "Estimated from context-free posteriors, taken at their word. "
+    "No errors were measured on this corpus, so the intervals leave them out.",
+    "counted": "Predicted labels, counted plainly: there are too many classes to allow for errors, "
+    "so "
+    "the intervals leave them out.",
 }
 
 
@@ -49,11 +54,13 @@ def analyse_transitions(turns: Turns, measured: Path | None) -> dict[str, Any]:
             tests[column] = test
     if turns.constructed:
         notes.append(
-            "The sequences are constructed, so this chain echoes their invented order. It is no finding, and groups are not tested."
+            "The sequences are constructed, so this chain echoes their invented order. "
+            "It is no finding, and groups are not tested."
         )
     elif method != "labels":
         notes.append(
-            "The tests use predicted labels: errors that repeat can pass for memory, and errors that differ by group for a difference."
+            "The tests use predicted labels: errors that repeat can pass for memory, and "
+            "errors that differ by group for a difference."
         )
     if not turns.follows.any():
         notes.append(

@@ -1,4 +1,4 @@
-"""Whole turns in order, from a table of labels or of predictions: what transitions are counted on."""
+"""Whole turns in order, from a table of labels or predictions."""
 
 import itertools
 import re
@@ -86,7 +86,8 @@ def _lines(table: Table, group_by: Sequence[str]) -> dict[tuple[str, str, str], 
         if not row("speaker") or (at is None and not row(position)):
             table.fault(
                 row,
-                f"the {position if row('speaker') else 'speaker'} is empty. Fill it in, or delete the row.",
+                f"the {position if row('speaker') else 'speaker'} is empty. "
+                "Fill it in, or delete the row.",
             )
         end = table.seconds(row, "end") if position == "start" else None
         groups = (

@@ -112,7 +112,7 @@ def _crosstalk(loudness: np.ndarray) -> np.ndarray:
 
 
 def find_speech(blocks: Iterable[np.ndarray], channels: int, longest: float) -> Iterator[Speech]:
-    """Speech in (channels, samples) blocks at 16 kHz, as each stretch ends, however they are sized."""
+    """Speech in (channels, samples) blocks of any size at 16 kHz, as each stretch ends."""
     states = [_Channel(index, int(longest / FRAME_SECONDS)) for index in range(channels)]
     held, loudness = np.zeros((channels, 0), np.float32), np.zeros((channels, CROSSTALK_FRAMES - 1))
     for block in blocks:

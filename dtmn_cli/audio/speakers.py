@@ -36,7 +36,9 @@ class VoiceSpace:
         _, spreads, axes = np.linalg.svd(within, full_matrices=False)
         count = min(NUISANCE_AXES, len(spreads) // 2)
         removed = 1 - spreads[count] / spreads[:count].clip(1e-9)
-        return VoiceSpace(mean, deviation, np.float32(axes[:count].T * np.sqrt(removed.clip(0))))
+        return VoiceSpace(
+            mean, deviation, (axes[:count].T * np.sqrt(removed.clip(0))).astype(np.float32)
+        )
 
     def prints(self, vectors: np.ndarray) -> np.ndarray:
         """Unit vectors. Wide ones are folded, which nearly keeps their angles and bounds memory."""
@@ -85,7 +87,10 @@ def _halve(x: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
 def cluster_speakers(prints: np.ndarray, seconds: np.ndarray, count: int | None) -> np.ndarray:
     """A speaker for each piece of speech, numbered by first appearance. Long pieces count most."""
     chosen = np.sort(np.argsort(-seconds, kind="stable")[:CLUSTERED_PIECES])
-    x, weights = prints[chosen].astype(np.float32), np.float32(seconds[chosen].clip(0, 3) ** 2)
+    x, weights = (
+        prints[chosen].astype(np.float32),
+        seconds[chosen].clip(0, 3).astype(np.float32) ** 2,
+    )
     groups = np.zeros(len(x), int)
     for new in range(1, count or MAX_SPEAKERS):
         options = []

@@ -1,4 +1,4 @@
-"""The clustering baselines that are not networks. Each returns a function from points to clusters."""
+"""The clustering baselines that are not networks. Each returns a map from points to clusters."""
 
 from collections.abc import Callable
 

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from dtmn_cli.baselines.statistical import Decode
 from dtmn_cli.models.chain import Hmm, Packing
-from dtmn_cli.models.frames import Standardise
+from dtmn_cli.models.frames import StepInput
 from dtmn_cli.models.tdnn import MarkovNetwork
 from dtmn_cli.training.loop import Losses, Review, Schedule, Session, fit
 from dtmn_cli.training.tdnn import Runs, label_loss
@@ -19,7 +19,7 @@ class Lstm(nn.Module):
 
     def __init__(self, features: int, classes: int, width: int) -> None:
         super().__init__()
-        self.input, self.lstm = Standardise(features), nn.LSTM(features, width, batch_first=True)
+        self.input, self.lstm = StepInput(features), nn.LSTM(features, width, batch_first=True)
         self.output, self.dropout = nn.Linear(width, classes), nn.Dropout(0.2)
 
     def forward(self, features: Tensor, evidence: Tensor) -> tuple[Tensor, Tensor | None]:
@@ -29,7 +29,7 @@ class Lstm(nn.Module):
 
 
 class Dmnn(MarkovNetwork):
-    """The DTMN's HMM, with a recursive network from the previous hidden state and f_t to the next."""
+    """The DTMN's HMM, with a recursive network from one hidden state and f_t to the next."""
 
     def __init__(self, hmm: Hmm, features: int, width: int) -> None:
         states, classes = hmm.emissions.shape
@@ -54,7 +54,7 @@ class Dmnn(MarkovNetwork):
 
 
 def _padded(packing: Packing, chosen: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
-    """(runs, steps) step numbers and which of them are real. Padding comes last, so it is never read."""
+    """(runs, steps) step numbers and which are real. Padding comes last, so it changes nothing."""
     lengths = packing.lengths[chosen, None]
     time = np.arange(lengths.max())
     steps = packing.firsts[chosen, None] + np.minimum(time, lengths - 1)

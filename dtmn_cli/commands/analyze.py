@@ -69,7 +69,8 @@ def command(
         return analyse_all(analysis, find_sources(audio, rttm, metadata))
     if len(audio) > 1 or rttm or metadata or speakers.count not in (None, channels):
         raise DtmnError(
-            "Live input stands alone, and its speakers are its channels. Drop the other files and speaker options."
+            "Live input stands alone, and its speakers are its channels. "
+            "Drop the other files and speaker options."
         )
     from dtmn_cli.inference.enrolment import read_enrolment
     from dtmn_cli.recordings.hearing import load_model

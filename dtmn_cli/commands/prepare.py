@@ -13,7 +13,8 @@ def command(
     kind: Annotated[
         Literal["susas", "emodb", "ravdess", "table", "folders", "annotations"],
         Argument(
-            help="A known corpus; a table; one folder a class; or TextGrid or Audacity files beside the audio."
+            help="A known corpus; a table; one folder a class; "
+            "or TextGrid or Audacity files beside the audio."
         ),
     ],
     data_dir: DataDir,
@@ -27,7 +28,8 @@ def command(
     speaker_pattern: Annotated[
         str | None,
         Option(
-            help="folders, annotations: a regular expression whose group finds the speaker in a path."
+            help="folders, annotations: a regular expression whose group finds the speaker in a "
+            "path."
         ),
     ] = None,
     tier: Annotated[str | None, Option(help="annotations: read only this TextGrid tier.")] = None,

@@ -45,7 +45,8 @@ def make_speaker_options(
     roles = tuple(map(tidy, channel_roles.split(","))) if channel_roles else ()
     if not all(roles) or len(set(roles)) < len(roles):
         raise DtmnError(
-            f"--channel-roles {channel_roles}: give each channel a name of its own, as in agent,customer."
+            f"--channel-roles {channel_roles}: give each channel a name of its own, as in "
+            "agent,customer."
         )
     return SpeakerOptions(num_speakers, roles)
 

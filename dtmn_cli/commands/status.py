@@ -18,7 +18,10 @@ def command(exp_dir: ExpDir) -> None:
         if waiting and states[name].name == "done":
             states[name] = State("stale", f"it depends on {waiting[0]}")
     rows = [[STAGES[name].directory, *state] for name, state in states.items()]
-    title = f"{exp_dir}: data {experiment.data_dir}, preset {experiment.memory['preset']}, seed {experiment.seed}"
+    title = (
+        f"{exp_dir}: data {experiment.data_dir}, preset {experiment.memory['preset']}, seed "
+        f"{experiment.seed}"
+    )
     show_table(title, ["stage", "state", "why"], rows)
     todo = next(
         (

@@ -37,7 +37,8 @@ def command(
         sets[part], found = find_faults(part, allow_pipes)
         faults += found
         say(
-            f"{part}: {len(sets[part].utterances)} utterances of {len(sets[part].speakers)} speakers."
+            f"{part}: {len(sets[part].utterances)} utterances of {len(sets[part].speakers)} "
+            "speakers."
         )
     raise_faults(f"{folder} is not valid", faults + shared_between(sets))
     say("No faults.")

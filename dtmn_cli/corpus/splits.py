@@ -41,7 +41,7 @@ def linked_speakers(data: DataDir) -> list[list[str]]:
 
 
 def _profiles(data: DataDir) -> tuple[list[list[str]], np.ndarray, list[str]]:
-    """The groups that have labels, their counts of each class and gender, and the other speakers."""
+    """The groups that have labels, their counts by class and gender, and the other speakers."""
     groups, kinds = linked_speakers(data), [*data.classes, " f", " m"]
     group_of = {speaker: index for index, group in enumerate(groups) for speaker in group}
     counts = np.zeros((len(groups), len(kinds)))
@@ -50,7 +50,7 @@ def _profiles(data: DataDir) -> tuple[list[list[str]], np.ndarray, list[str]]:
         counts[group_of[speaker], kinds.index(label)] += count
         if speaker in data.genders:
             counts[group_of[speaker], kinds.index(f" {data.genders[speaker]}")] += count
-    labelled = counts.any(axis=1)
+    labelled = counts.sum(axis=1) > 0
     rest = [s for group, has in zip(groups, labelled, strict=True) if not has for s in group]
     return [g for g, has in zip(groups, labelled, strict=True) if has], counts[labelled], rest
 
@@ -139,7 +139,7 @@ def choose_split(data: DataDir, dev_share: float, test_share: float) -> Split:
 
 def _listed_folds(data: DataDir, path: Path) -> list[list[str]]:
     """One fold a line: its name, then its test speakers. A first line of headings is skipped."""
-    folds, seen = [], set[str]()
+    folds, seen = list[list[str]](), set[str]()
     known = set(data.speakers)
     lines = [
         re.findall(r'[^\s,;"]+', line.partition("#")[0]) for line in read_text(path).splitlines()

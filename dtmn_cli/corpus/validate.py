@@ -125,7 +125,8 @@ def shared_between(sets: dict[Path, DataDir]) -> list[str]:
     """A fault for each speaker who is in two sets."""
     first: dict[str, Path] = {}
     return [
-        f"{folder / 'utt2spk'}: speaker '{speaker}' is also in {first[speaker]}. Keep them in one set."
+        f"{folder / 'utt2spk'}: speaker '{speaker}' is also in {first[speaker]}. "
+        "Keep them in one set."
         for folder, data in sets.items()
         for speaker in data.speakers
         if first.setdefault(speaker, folder) != folder

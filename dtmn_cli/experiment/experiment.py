@@ -164,7 +164,7 @@ class Experiment:
         self._data: dict[str, DataDir] = {}
 
     def _values(self) -> Values:
-        """Preset, then mfcc.conf, then command line. A user's files are read anew while they exist."""
+        """Preset, then mfcc.conf, then command line. Users' files are reread while they exist."""
         preset, conf = self.memory["preset"], self.memory.get("mfcc_config")
         if preset not in built_in_presets() and os.path.isfile(preset):
             self.memory["values"] = read_preset(preset)
@@ -246,7 +246,8 @@ class Experiment:
             or (name in SETS and stage != "transitions")
         ):
             raise DtmnError(
-                f"--name {name} cannot be used here. Choose letters, digits and dashes, unlike any set's name."
+                f"--name {name} cannot be used here. Choose letters, digits and dashes, "
+                "unlike any set's name."
             )
         whole, folder = self.stage(stage), self.path(stage) / name
         command = f"{whole.command} --name {name}"
@@ -270,7 +271,7 @@ class Experiment:
             )
         record = product.record()
         if data:
-            chosen = {**whole.settings, "data": str(data.resolve()), "enrol": None}
+            chosen: Values = {**whole.settings, "data": str(data.resolve()), "enrol": None}
         elif record:
             chosen = record["settings"]
         else:

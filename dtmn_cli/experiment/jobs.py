@@ -87,7 +87,8 @@ class Jobs:
                 faults += fault.splitlines() if fault else []
         if self.share and not faults:
             raise ShareDone(
-                f"Job {self.share[0]} of {self.share[1]} is done. When all are, run the same command without --job."
+                f"Job {self.share[0]} of {self.share[1]} is done. "
+                "When all are, run the same command without --job."
             )
         return sorted(set(faults))
 
@@ -115,7 +116,10 @@ class Jobs:
                 try:
                     faults = job.result()
                 except UncompletedJobError:
-                    fault = f"Slurm job {job.job_id} failed; see {job.paths.stderr}. A rerun does only what is left."
+                    fault = (
+                        f"Slurm job {job.job_id} failed; see {job.paths.stderr}. "
+                        "A rerun does only what is left."
+                    )
                     faults = [fault] * len(part)
                 yield from zip(part, faults, strict=True)
         finally:

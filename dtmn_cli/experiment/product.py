@@ -110,7 +110,8 @@ class Product:
         contents = {}
         for name, (*stamp, recorded) in record["outputs"].items():
             now = file_stamp(self.path / name)
-            contents[name] = recorded if now == stamp else now and file_digest(self.path / name)
+            changed = file_digest(self.path / name) if now and now != stamp else None
+            contents[name] = recorded if now == stamp else changed
         return contents
 
     def _altered(self, record: Mapping[str, Any]) -> list[str]:
@@ -143,7 +144,8 @@ class Product:
             state = product.own_state()
             if state.name != "done":
                 raise DtmnError(
-                    f"{product.path} is {state.name}: {state.reason}. Run `{product.command}` first."
+                    f"{product.path} is {state.name}: {state.reason}. "
+                    f"Run `{product.command}` first."
                 )
 
     def is_current(self) -> bool:
@@ -212,7 +214,7 @@ class Product:
     def _publish(self, space: Workspace, inputs: Mapping[str, Any], seconds: float) -> None:
         from importlib.metadata import version
 
-        # Links are gathered in a folder of their own, so a kill here leaves the workspace as it was.
+        # Links gather in a folder of their own, so a kill here leaves the workspace as it was.
         staged = space.out.with_name("staged")
         shutil.rmtree(staged, ignore_errors=True)
         outputs = {}

@@ -32,163 +32,179 @@ class MfccSettings(Section):
     """Named as in Kaldi's compute-mfcc-feats, with the same defaults but for the first two."""
 
     sample_frequency: float = Field(
-        0,
+        default=0,
         ge=0,
         le=96_000,
         description="Hz; 0 is the lowest rate in the training set, at most 16,000",
     )
     dither: float = Field(
-        0, ge=0, le=1000, description="noise, in 16-bit steps; Kaldi's default is 1"
+        default=0, ge=0, le=1000, description="noise, in 16-bit steps; Kaldi's default is 1"
     )
-    frame_length: float = Field(25, ge=2, le=500, description="milliseconds")
-    frame_shift: float = Field(10, ge=1, le=500, description="milliseconds")
+    frame_length: float = Field(default=25, ge=2, le=500, description="milliseconds")
+    frame_shift: float = Field(default=10, ge=1, le=500, description="milliseconds")
     preemphasis_coefficient: Share = 0.97
     remove_dc_offset: bool = True
     window_type: Literal["povey", "hanning", "hamming", "blackman", "rectangular"] = "povey"
     round_to_power_of_two: bool = True
     snip_edges: bool = True
-    num_mel_bins: int = Field(23, ge=3, le=256)
-    low_freq: float = Field(20, ge=0, description="Hz")
-    high_freq: float = Field(0, description="Hz; 0 or less counts down from half the rate")
-    num_ceps: int = Field(13, ge=1, le=256)
+    num_mel_bins: int = Field(default=23, ge=3, le=256)
+    low_freq: float = Field(default=20, ge=0, description="Hz")
+    high_freq: float = Field(default=0, description="Hz; 0 or less counts down from half the rate")
+    num_ceps: int = Field(default=13, ge=1, le=256)
     use_energy: bool = True
     raw_energy: bool = True
-    energy_floor: float = Field(0, ge=0)
-    cepstral_lifter: float = Field(22, ge=0)
+    energy_floor: float = Field(default=0, ge=0)
+    cepstral_lifter: float = Field(default=22, ge=0)
 
 
 class IvectorSettings(Section):
-    dimension: int = Field(20, ge=0, le=800, description="0 leaves i-vectors out")
-    components: int = Field(32, ge=1, le=512, description="Gaussians in the UBM")
-    ubm_iterations: int = Field(20, ge=1, le=1000)
-    iterations: int = Field(5, ge=1, le=1000, description="of the extractor's training")
+    dimension: int = Field(default=20, ge=0, le=800, description="0 leaves i-vectors out")
+    components: int = Field(default=32, ge=1, le=512, description="Gaussians in the UBM")
+    ubm_iterations: int = Field(default=20, ge=1, le=1000)
+    iterations: int = Field(default=5, ge=1, le=1000, description="of the extractor's training")
 
 
 class EncoderSettings(Section):
-    name: str = Field("", description="a Hugging Face name or a folder; empty for MFCCs")
+    name: str = Field(default="", description="a Hugging Face name or a folder; empty for MFCCs")
     layers: int = Field(
-        0, ge=0, description="the last layer pooled; 0 is three quarters of the depth"
+        default=0, ge=0, description="the last layer pooled; 0 is three quarters of the depth"
     )
-    first_layer: int = Field(1, ge=1, description="the first layer pooled")
-    copies: int = Field(2, ge=0, le=16, description="degraded copies of each training clip")
+    first_layer: int = Field(default=1, ge=1, description="the first layer pooled")
+    copies: int = Field(default=2, ge=0, le=16, description="degraded copies of each training clip")
 
 
 class SsrSettings(Section):
     label_share: Rate = Field(
-        1, description="share of the training labels that stages 2 to 4 may see"
+        default=1, description="share of the training labels that stages 2 to 4 may see"
     )
-    folds: int = Field(4, ge=2, le=100, description="groups of speakers held out in turn")
+    folds: int = Field(default=4, ge=2, le=100, description="groups of speakers held out in turn")
     remove_mean: Choice = Field(
-        "choose",
-        description="frames: sliding mean normalisation; `choose` tries both ways on held-out speakers",
+        default="choose",
+        description="frames: sliding mean normalisation; `choose` tries both ways on held-out "
+        "speakers",
     )
-    ivectors: Choice = Field("choose", description="frames: append the i-vector to each")
+    ivectors: Choice = Field(default="choose", description="frames: append the i-vector to each")
     width: Width = 96
-    pooled_width: Width = Field(192, description="frames: the layer that is pooled")
-    steps: Steps = Field(500, description="frames: for each fold's network")
+    pooled_width: Width = Field(default=192, description="frames: the layer that is pooled")
+    steps: Steps = Field(default=500, description="frames: for each fold's network")
     batch: Batch = 32
-    crop_frames: int = Field(150, ge=1, le=10_000, description="frames: longest training excerpt")
-    noise: Weight = Field(0.5, description="frames: how far each training excerpt is disturbed")
+    crop_frames: int = Field(
+        default=150, ge=1, le=10_000, description="frames: longest training excerpt"
+    )
+    noise: Weight = Field(
+        default=0.5, description="frames: how far each training excerpt is disturbed"
+    )
     learning_rate: Rate = 0.004
     ridge: list[Annotated[float, Field(gt=0)]] = Field(
-        [0.1, 0.5, 2.5], min_length=1, description="vectors: penalties to choose from"
+        default=[0.1, 0.5, 2.5], min_length=1, description="vectors: penalties to choose from"
     )
 
 
 class ConstraintSettings(Section):
-    pairs_per_utterance: float = Field(1, ge=0, le=100, description="the paper's n_pc / n")
+    pairs_per_utterance: float = Field(default=1, ge=0, le=100, description="the paper's n_pc / n")
     confidence: Share = Field(
-        0.7, description="least SSR probability for unlabelled speech to be linked"
+        default=0.7, description="least SSR probability for unlabelled speech to be linked"
     )
 
 
 class SdtecSettings(Section):
     method: Literal["paper", "tuned"] = Field(
-        "tuned", description="`tuned` departs from the paper as docs/method.md lists"
+        default="tuned", description="`tuned` departs from the paper as docs/method.md lists"
     )
-    alpha: Weight = Field(0.97, description="weight of reconstruction, Eq. 4")
-    beta: Weight = Field(0.98, description="weight of the clustering loss, Eq. 4")
-    gamma: Weight = Field(30, description="weight of the constraints, Eq. 2; 0 gives DTEC")
+    alpha: Weight = Field(default=0.97, description="weight of reconstruction, Eq. 4")
+    beta: Weight = Field(default=0.98, description="weight of the clustering loss, Eq. 4")
+    gamma: Weight = Field(default=30, description="weight of the constraints, Eq. 2; 0 gives DTEC")
     width: Width = 96
-    embedding: Width = 32
-    axes: Width = Field(768, description="vectors: principal axes kept")
-    pretrain_steps: Steps = 1200
-    steps: Steps = Field(100, description="most steps of the clustering phase")
-    tolerance: Share = Field(0.001, description="stop when a smaller share of assignments changes")
+    embedding: Width = Field(default=32, description="for each member")
+    members: int = Field(
+        default=4, ge=1, le=32, description="frames: autoencoders trained side by side"
+    )
+    axes: Width = Field(default=768, description="vectors: principal axes kept")
+    pretrain_steps: Steps = 600
+    steps: Steps = Field(default=50, description="most steps of the clustering phase")
+    tolerance: Share = Field(
+        default=0.001, description="stop when a smaller share of assignments changes"
+    )
     batch: Batch = 32
-    crop_frames: int = Field(150, ge=1, le=10_000, description="frames: longest training excerpt")
-    noise: Weight = Field(0.5, description="how far each training input is disturbed")
+    crop_frames: int = Field(
+        default=150, ge=1, le=10_000, description="frames: longest training excerpt"
+    )
+    noise: Weight = Field(default=0.5, description="how far each training input is disturbed")
     learning_rate: Rate = 0.004
     optimiser: Optimiser = "adamw"
 
 
 class HmmSettings(Section):
-    states: int = Field(80, ge=1, le=1000)
+    states: int = Field(default=80, ge=1, le=1000)
     emissions: Literal["categorical", "gaussian"] = "categorical"
-    pseudocount: float = Field(0.5, gt=0, description="imagined transitions out of each state")
-    iterations: int = Field(150, ge=1, le=100_000, description="at most")
+    pseudocount: float = Field(
+        default=0.5, gt=0, description="imagined transitions out of each state"
+    )
+    iterations: int = Field(default=150, ge=1, le=100_000, description="at most")
     max_gap: float = Field(
-        30, ge=0, description="seconds of silence that end a run, in stages 5 to 7"
+        default=30, ge=0, description="seconds of silence that end a run, in stages 5 to 7"
     )
 
 
 class TdnnSettings(Section):
     inputs: Literal["both", "embedding"] = Field(
-        "both", description="`both` adds the SSR's posterior to the SDTEC embedding"
+        default="both", description="`both` adds the SSR's posterior to the SDTEC embedding"
     )
     adapt: bool = Field(
-        True, description="adapt the SSR's posterior to the speaker, in stages 6 and 7"
+        default=True, description="adapt the SSR's posterior to the speaker, in stages 6 and 7"
     )
-    hmm_prior: bool = Field(True, description="add the HMM's one-step prediction to the output")
+    hmm_prior: bool = Field(
+        default=True, description="add the HMM's one-step prediction to the output"
+    )
     first_context: Context = Field(
-        [-1, -2, -3], description="layer 1's taps; -1 is the latest state"
+        default=[-1, -2, -3], description="layer 1's taps; -1 is the latest state"
     )
     second_context: Context = Field(
-        [-1, -3], description="layer 2's taps; -1 is layer 1's latest output"
+        default=[-1, -3], description="layer 2's taps; -1 is layer 1's latest output"
     )
     width: Width = 64
     steps: Steps = 300
     batch: Batch = 256
-    learning_rate: Rate = 0.002
+    learning_rate: Rate = 0.005
     optimiser: Optimiser = "adamw"
 
 
 class PredictSettings(Section):
     mode: Literal["causal", "offline"] = Field(
-        "causal", description="`offline` also uses later speech"
+        default="causal", description="`offline` also uses later speech"
     )
     context: Literal["auto", "dtmn", "none"] = Field(
-        "auto", description="`auto` keeps constructed dynamics away from real recordings"
+        default="auto", description="`auto` keeps constructed dynamics away from real recordings"
     )
 
 
 class TransitionSettings(Section):
     max_gap: float = Field(
-        30, ge=0, description="seconds of silence across which nothing is counted"
+        default=30, ge=0, description="seconds of silence across which nothing is counted"
     )
     group_by: list[str] = Field(
-        ["gender", "role"], description="columns to report apart, where present"
+        default=["gender", "role"], description="columns to report apart, where present"
     )
 
 
 class ScoreSettings(Section):
     allow_overlap: bool = Field(
-        False, description="score a set that shares speakers or audio with training"
+        default=False, description="score a set that shares speakers or audio with training"
     )
 
 
 class CompareSettings(Section):
-    runs: int = Field(1, ge=1, le=100, description="seeds")
-    trials: int = Field(4, ge=1, le=4, description="for each system, on dev")
+    runs: int = Field(default=1, ge=1, le=100, description="seeds")
+    trials: int = Field(default=4, ge=1, le=4, description="for each system, on dev")
     dynamics: list[str] = Field(
-        [], description="orders to construct; empty for the data's own sequences"
+        default=[], description="orders to construct; empty for the data's own sequences"
     )
 
 
 class AblateSettings(Section):
-    runs: int = Field(1, ge=1, le=100, description="seeds")
+    runs: int = Field(default=1, ge=1, le=100, description="seeds")
     sweeps: list[str] = Field(
-        [], description="built-in names or KEY=V1,V2; empty for all that are built in"
+        default=[], description="built-in names or KEY=V1,V2; empty for all that are built in"
     )
 
 
@@ -217,7 +233,7 @@ KEYS = [f"{name}.{key}" for name, section in SECTIONS.items() for key in section
 
 
 def _flat(tables: Mapping[str, Any]) -> Values:
-    values = {}
+    values: Values = {}
     for name, table in tables.items():
         values |= (
             {f"{name}.{k}": v for k, v in table.items()}

@@ -1,4 +1,4 @@
-"""Stored models: named arrays and a JSON description in one safetensors file. No code, no pickle."""
+"""Stored models: named arrays and a JSON description in one safetensors file. No pickle."""
 
 import json
 import zlib

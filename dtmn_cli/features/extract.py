@@ -57,7 +57,7 @@ def read_clips(cuts: Cuts, rate: int, allow_pipes: bool) -> Iterator[tuple[str, 
 
 
 def _content_digest(values: np.ndarray) -> str:
-    """Tells whether two sets hold the same audio. Silence is the same everywhere, so it has none."""
+    """Shows when two sets hold the same audio. Silence is alike everywhere, so it has none."""
     sample = values.ravel()[:: values.size // DIGEST_VALUES + 1]
     return hashlib.sha1(sample.tobytes()).hexdigest()[:16] if sample.any() else ""
 
@@ -146,7 +146,8 @@ def _index_given(target: Target) -> None:
 
 
 def _index_shards(target: Target, parts: list[tuple[Path, Path]]) -> None:
-    entries, frames, seconds, digests = {}, {}, {}, {}
+    entries, digests = dict[str, str](), dict[str, str]()
+    frames, seconds = dict[str, int](), dict[str, float]()
     for archive, index in parts:
         content = read_json(index)
         entries |= {key: f"{archive.name}:{at}" for key, at in content["offsets"].items()}

@@ -23,7 +23,7 @@ _WINDOWS: dict[str, Callable[[int], np.ndarray]] = {
 
 
 def _mel(hertz: np.ndarray | float) -> np.ndarray:
-    return 1127 * np.log1p(np.asarray(hertz) / 700)
+    return np.asarray(1127 * np.log1p(hertz / 700))
 
 
 def _mel_filters(options: MfccSettings, rate: int, fft_size: int) -> np.ndarray:
@@ -105,7 +105,7 @@ class Mfcc:
             mel = np.square(parts, out=parts) @ self.filters
             np.matmul(np.log(np.maximum(mel, EPSILON, out=mel), out=mel), self.basis, out=out)
             if options.use_energy:
-                out[:, 0] = np.log(np.maximum(energy, max(EPSILON, options.energy_floor)))
+                out[:, 0] = np.log(np.maximum(energy, max(float(EPSILON), options.energy_floor)))
         return cepstra
 
 

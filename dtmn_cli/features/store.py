@@ -25,7 +25,7 @@ def read_own_table(path: Path) -> dict[str, str]:
 
 
 def read_index(path: Path) -> dict[str, str]:
-    """An scp file of ours. Kaldi needs absolute paths, so they are mended if the folder has moved."""
+    """An scp file of ours. Kaldi needs absolute paths, which are mended if the folder has moved."""
     entries = read_own_table(path)
     if not entries:
         return entries

@@ -19,7 +19,7 @@ def start_tracker(model: SpeakerModel, enrolled: Enrolment, forgets: bool = True
 def adapted(
     model: SpeakerModel, scores: np.ndarray, offline: bool, enrolled: Enrolment = ()
 ) -> np.ndarray:
-    """Causally, each utterance sees those before it; offline, its whole stretch of the recording."""
+    """Causally, each utterance sees those before it; offline, its stretch of the recording."""
     if len(scores) == 1 and not enrolled:
         return model.alone(scores)
     if not offline:

@@ -31,7 +31,8 @@ def read_enrolment(table: Path | None, recogniser: Recogniser) -> dict[str, Enro
         state = u.label or DEFAULT_STATE
         if not (label := match_labels([state], recogniser.classes).get(state)):
             raise DtmnError(
-                f"{table}: the model has no class '{state}'. Give a label column. {suggest(state, recogniser.classes)}"
+                f"{table}: the model has no class '{state}'. Give a label column. "
+                f"{suggest(state, recogniser.classes)}"
             )
         clips = dict(
             read_clips((data.recordings[u.recording], [u]), recogniser.front_end.rate, False)

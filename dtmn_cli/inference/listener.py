@@ -1,4 +1,4 @@
-"""What an exported model adds for raw recordings: voiceprints, gender, and knowing what is foreign."""
+"""What an exported model adds for raw recordings: voiceprints, gender, and what is foreign."""
 
 from dataclasses import asdict, dataclass
 
@@ -40,13 +40,9 @@ class Listener:
         limit = max(FOREIGN_DISTANCE, np.percentile(np.mean(x**2, axis=1), 99.5))
         if min(len(set(speakers[genders == sign])) for sign in (1, -1)) >= MIN_SPEAKERS_A_GENDER:
             known, targets = x[genders != 0] / x.shape[1] ** 0.5, genders[genders != 0]
-            penalties = (
-                GENDER_PENALTY
-                * 2
-                * np.where(targets > 0, np.mean(targets > 0), np.mean(targets < 0))
-            )
+            penalties = GENDER_PENALTY * (1 + targets * targets.mean())  # both weigh alike
             dual = np.linalg.solve(known @ known.T + 1 + np.diag(penalties), targets)
-            weights = np.float32(np.append(dual @ known / x.shape[1] ** 0.5, dual.sum()))
+            weights = np.append(dual @ known / x.shape[1] ** 0.5, dual.sum()).astype(np.float32)
         voices = VoiceSpace.fit(vectors[clean, :voice_width], speakers[clean])
         return Listener(mean, deviation, np.array(limit), weights, voices)
 

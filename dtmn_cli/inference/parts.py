@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from dtmn_cli.experiment.weights import Stored
-from dtmn_cli.models.sdtec import Autoencoder, DenseAutoencoder, TimeDelayAutoencoder
+from dtmn_cli.models.sdtec import Autoencoder, Committee, DenseAutoencoder
 from dtmn_cli.models.speaker import SpeakerModel
 from dtmn_cli.models.ssr import LinearHead, XVectorEnsemble
 from dtmn_cli.models.tdnn import Tdnn
@@ -19,7 +19,7 @@ Network = TypeVar("Network", bound=nn.Module)
 _KINDS: dict[str, type[nn.Module]] = {
     "xvector": XVectorEnsemble,
     "linear": LinearHead,
-    "delay": TimeDelayAutoencoder,
+    "delay": Committee,
     "dense": DenseAutoencoder,
     "tdnn": Tdnn,
 }

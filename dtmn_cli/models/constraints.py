@@ -31,13 +31,18 @@ def linked_classes(constraints: Constraints) -> np.ndarray:
     return np.where(linked, constraints.classes, -1)
 
 
+def implied_relation(classes: np.ndarray) -> np.ndarray:
+    """+1 between utterances of one class, -1 between classes, and 0 where either is unknown."""
+    known = (classes >= 0).astype(np.float32)
+    return np.where(classes[:, None] == classes, known, -known) * known[:, None]
+
+
 def relation_matrix(classes: np.ndarray, signs: np.ndarray) -> np.ndarray:
     """Eq. 1 for a batch that starts with the listed pairs' first members, then their second.
 
     Other pairs follow from `classes`, where both are known.
     """
-    known = classes >= 0
-    relation = np.where(classes[:, None] == classes, 1, -1) * np.outer(known, known)
+    relation = implied_relation(classes)
     first = np.arange(len(signs))
     relation[first, first + len(signs)] = signs
-    return np.triu(relation, 1).astype(np.float32)
+    return np.triu(relation, 1)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 CLIP_DEVIATIONS = 8.0  # digital silence gives cepstra far outside the range of speech
+STEP_NOISE = 1.0  # in deviations
 SCALE_SHARE, SIDE_SHARE = 0.4, 3.0  # of the amount of mixing
 
 
@@ -57,6 +58,14 @@ class Standardise(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return ((x - self.mean) / self.deviation).clamp(-CLIP_DEVIATIONS, CLIP_DEVIATIONS)
+
+
+class StepInput(Standardise):
+    """Standardises f_t and, in training, blurs it: a few hundred clips are soon known by heart."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = super().forward(x)
+        return x + STEP_NOISE * torch.randn_like(x) if self.training else x
 
 
 class FrameInput(nn.Module):

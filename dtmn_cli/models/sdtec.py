@@ -1,5 +1,8 @@
 """Semi-supervised deep time-delay embedded clustering: the autoencoders and the four losses."""
 
+from collections.abc import Iterable
+from typing import Any, cast
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -28,7 +31,7 @@ def clustering_loss(assignments: Tensor) -> Tensor:
 
 
 def discriminative_loss(embeddings: Tensor, centroids: Tensor, assignments: Tensor) -> Tensor:
-    """L_D of Eq. 4: soft within-cluster scatter over the mean squared distance between centroids."""
+    """L_D of Eq. 4: soft within-cluster scatter over the centroids' mean squared distance."""
     within = (assignments * squared_distances(embeddings, centroids)).sum(1).mean()
     between = squared_distances(centroids, centroids).sum() / (
         len(centroids) * (len(centroids) - 1)
@@ -37,7 +40,7 @@ def discriminative_loss(embeddings: Tensor, centroids: Tensor, assignments: Tens
 
 
 def constraint_loss(embeddings: Tensor, relation: Tensor) -> Tensor:
-    """L_s of Eq. 3, a mean over pairs. Cannot-links have a hinge, or it would have no lower bound."""
+    """L_s of Eq. 3, a mean over pairs. Cannot-links have a hinge, or it would be unbounded."""
     distances = squared_distances(embeddings, embeddings)
     must, cannot = relation > 0, relation < 0
     pull, push = (must * distances).sum(), (cannot * (MARGIN - distances).relu()).sum()
@@ -48,6 +51,7 @@ class Autoencoder(nn.Module):
     """Embeds utterances, and holds the clusters, which are kept in the order of the classes."""
 
     temperature: Tensor
+    parts = 1  # of the embedding, each of which must meet the constraints by itself
 
     def __init__(self, classes: int, embedding: int) -> None:
         super().__init__()
@@ -68,7 +72,7 @@ class Autoencoder(nn.Module):
 
 
 class TimeDelayAutoencoder(Autoencoder):
-    """Table 1. `tuned` adds centre taps, batch norm, statistics pooling and a unit-length embedding.
+    """Table 1. `tuned` adds centre taps, batch norm, statistics pooling and unit length.
 
     Without `delays` each frame is coded alone, which is DEC's plain autoencoder.
     """
@@ -126,6 +130,32 @@ class TimeDelayAutoencoder(Autoencoder):
         return embeddings, torch.stack(
             [F.mse_loss(*pair) for pair in blocks if pair[1].numel()]
         ).mean()
+
+
+class Committee(Autoencoder):
+    """Several time-delay autoencoders whose embeddings stand side by side.
+
+    One small network errs on new speakers by chance as much as by bias, and the members' chances
+    cancel. At each step one of them is decoded, since decoding is half the work.
+    """
+
+    def __init__(self, members: int, classes: int, embedding: int, **sizes: Any) -> None:
+        super().__init__(classes, members * embedding)
+        self.parts = members
+        self.members = nn.ModuleList(
+            TimeDelayAutoencoder(classes=classes, embedding=embedding, **sizes)
+            for _ in range(members)
+        )
+
+    def autoencode(
+        self, frames: Frames, noise: float = 0, decode: bool = True
+    ) -> tuple[Tensor, Tensor]:
+        decoded = int(torch.randint(self.parts, ())) if decode else -1
+        members = enumerate(cast(Iterable[Autoencoder], self.members))
+        embeddings, losses = zip(
+            *(m.autoencode(frames, noise, at == decoded) for at, m in members), strict=True
+        )
+        return torch.cat(embeddings, 1) / self.parts**0.5, torch.stack(losses).sum()
 
 
 class DenseAutoencoder(Autoencoder):

@@ -123,7 +123,7 @@ def _class_means(x: np.ndarray, labels: np.ndarray, corners: np.ndarray) -> np.n
 
 
 class SpeakerTracker:
-    """A particle filter over one speaker's labels so far; the offsets are integrated out exactly."""
+    """A particle filter over one speaker's labels so far; offsets are integrated out exactly."""
 
     def __init__(self, model: SpeakerModel, forgets: bool = True) -> None:
         self.model, self.retention = model, 1 - forgets / MEMORY_STEPS

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from dtmn_cli.models.chain import Hmm, Packing
-from dtmn_cli.models.frames import Standardise, dense
+from dtmn_cli.models.frames import StepInput, dense
 
 FLOOR = 1e-6
 # Table 3. In a layer's context, -1 is the latest output of the layer below.
@@ -21,7 +21,7 @@ PAPER_CONTEXTS = {
 
 
 class MarkovNetwork(nn.Module):
-    """Hidden-state posteriors as the context-free evidence, carried through E, plus a correction."""
+    """Hidden-state posteriors: context-free evidence, carried through E, plus a correction."""
 
     starts: Tensor
     transitions: Tensor
@@ -36,7 +36,7 @@ class MarkovNetwork(nn.Module):
         ):
             self.register_buffer(name, torch.zeros(shape))
         self.register_buffer("trust", torch.tensor([1.0, 0.0, 0.0]))
-        self.input = Standardise(features)
+        self.input = StepInput(features)
 
     def use(self, hmm: Hmm) -> None:
         for name, table in hmm._asdict().items():

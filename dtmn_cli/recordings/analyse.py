@@ -68,11 +68,11 @@ def analyse(
     )
     if not heard:
         return result
-    namer, rows_of = UtteranceNamer(source.id), defaultdict(list)
+    namer, own_rows = UtteranceNamer(source.id), defaultdict(list)
     ids = [namer(piece.voice, piece.start, piece.piece) for piece in pieces]
     for row in sorted(range(len(pieces)), key=pieces.__getitem__):
-        rows_of[finder.speaker(pieces[row]).name].append(row)
-    rows_of = dict(sorted(rows_of.items()))
+        own_rows[finder.speaker(pieces[row]).name].append(row)
+    rows_of = dict(sorted(own_rows.items()))
     sequences = [
         Sequence(source.name, name, [Step(str(r), *pieces[r][:2]) for r in rows])
         for name, rows in rows_of.items()

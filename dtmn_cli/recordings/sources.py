@@ -72,7 +72,8 @@ def _attach_rttm(path: Path, sources: list[Source]) -> None:
                 raise ValueError
         except (ValueError, IndexError):
             faults.append(
-                f"{path}:{number}: expected SPEAKER FILE CHANNEL START LENGTH <NA> <NA> NAME. Correct the line."
+                f"{path}:{number}: expected SPEAKER FILE CHANNEL START LENGTH <NA> <NA> NAME. "
+                "Correct the line."
             )
             continue
         if (source := named.get(tidy(fields[1]))) and length:
@@ -81,7 +82,8 @@ def _attach_rttm(path: Path, sources: list[Source]) -> None:
     raise_faults(f"{path} is not valid RTTM", faults)
     if all(source.turns is None for source in sources):
         raise DtmnError(
-            f"{path} has no turns of any recording given. Its file ids should be like '{sources[0].id}'."
+            f"{path} has no turns of any recording given. "
+            f"Its file ids should be like '{sources[0].id}'."
         )
 
 

@@ -68,7 +68,8 @@ class SpeechFinder:
         for turn in set(self.source.turns or ()):
             if turn.start >= self.seconds or turn.end > self.seconds + OVERSHOOT:
                 raise DtmnError(
-                    f"{self.source.path} lasts {self.seconds:.2f} s, but the RTTM has a turn until {turn.end:.2f} s. Correct it."
+                    f"{self.source.path} lasts {self.seconds:.2f} s, but the RTTM has a turn "
+                    f"until {turn.end:.2f} s. Correct it."
                 )
             end = min(turn.end, self.seconds)
             count = int(np.ceil((end - turn.start) / self.longest))
@@ -153,7 +154,8 @@ class SpeechFinder:
             person = next(iter(people.values()))
         if alone and self.one_sound and len(people) > 1:
             raise DtmnError(
-                f"{self.source.path} has one sound, but the metadata gives it {len(people)} speakers by channel. Use --num-speakers or --rttm."
+                f"{self.source.path} has one sound, but the metadata gives it {len(people)} "
+                "speakers by channel. Use --num-speakers or --rttm."
             )
         person = person or Person("", "", general.columns)
         role = (

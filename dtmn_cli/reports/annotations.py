@@ -17,7 +17,8 @@ def rttm(result: Result) -> list[str]:
     """Who speaks when. The format has no field for the state."""
     ids = make_ids(result["speakers"])
     return [
-        f"SPEAKER {result['id']} {s['channel']} {s['start']:.3f} {s['end'] - s['start']:.3f} <NA> <NA> {ids[s['speaker']]} <NA> <NA>"
+        f"SPEAKER {result['id']} {s['channel']} {s['start']:.3f} {s['end'] - s['start']:.3f} "
+        f"<NA> <NA> {ids[s['speaker']]} <NA> <NA>"
         for s in _in_time_order(result)
     ]
 

@@ -28,7 +28,8 @@ def _arrow(start: complex, end: complex, probability: float, colour: str) -> tup
     curve = (
         f'<path d="M{_at(tail)} Q{_at(control)} {_at(neck)}" fill="none" stroke="{colour}" '
         f'stroke-width="{1 + 6 * probability:.1f}"/>'
-        f'<polygon points="{_at(tip)} {_at(neck + 5j * back)} {_at(neck - 5j * back)}" fill="{colour}"/>'
+        f'<polygon points="{_at(tip)} {_at(neck + 5j * back)} {_at(neck - 5j * back)}" '
+        f'fill="{colour}"/>'
     )
     halo = (
         'text-anchor="middle" font-size="11" stroke="white" stroke-width="3" paint-order="stroke"'
@@ -49,10 +50,8 @@ def state_diagram(
     for at, (name, row) in enumerate(zip(classes, matrix, strict=True)):
         moves = sorted(((p or 0, to) for to, p in enumerate(row) if to != at), reverse=True)
         for probability, to in moves[:ARROWS_A_STATE]:
-            if (
-                probability >= WEAKEST_ARROW
-                or ((probability, to) == moves[0]
-                and probability > 0.005)
+            if probability >= WEAKEST_ARROW or (
+                (probability, to) == moves[0] and probability > 0.005
             ):
                 curve, label = _arrow(places[at], places[to], probability, colours[name])
                 curves.append(f'<g opacity="{0.4 if doubtful[at] else 1}">{curve}</g>')
@@ -66,7 +65,8 @@ def state_diagram(
             else "end"
         )
         nodes += [
-            f'<circle cx="{places[at].real:.1f}" cy="{places[at].imag:.1f}" r="{NODE}" fill="white" stroke="{colours[name]}" stroke-width="4"{dashes}/>',
+            f'<circle cx="{places[at].real:.1f}" cy="{places[at].imag:.1f}" r="{NODE}" '
+            f'fill="white" stroke="{colours[name]}" stroke-width="4"{dashes}/>',
             _text(places[at], "-" if row[at] is None else f"{row[at]:.2f}"),
             _text(
                 places[at] + (NODE + 12) * outwards[at],
@@ -75,7 +75,9 @@ def state_diagram(
             ),
         ]
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" width="{WIDTH}" role="img" '
-        f'aria-label="State diagram" font-family="sans-serif" font-size="13"><rect width="100%" height="100%" fill="white"/>'
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" '
+        f'width="{WIDTH}" role="img" '
+        'aria-label="State diagram" font-family="sans-serif" font-size="13"><rect '
+        'width="100%" height="100%" fill="white"/>'
         f"{''.join(curves + labels + nodes)}</svg>"
     )

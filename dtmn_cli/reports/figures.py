@@ -107,7 +107,14 @@ def embedding_figure(
     figure, panels = _panels(len(maps), 5, 4.2)
     for axes, (title, points) in zip(panels, maps.items(), strict=True):
         drawn = [
-            axes.scatter(*points[labels == at].T, s=16, color=colour, marker=marker, linewidths=0)
+            axes.scatter(
+                points[labels == at, 0],
+                points[labels == at, 1],
+                s=16,
+                color=colour,
+                marker=marker,
+                linewidths=0,
+            )
             for at, (colour, marker) in enumerate(
                 zip(class_colours(classes).values(), itertools.cycle(MARKERS))
             )

@@ -66,7 +66,8 @@ def _embedded_audio(result: Result) -> str:
 
     if result["seconds"] > MAX_EMBEDDED_HOURS * 3600:
         raise DtmnError(
-            f"{result['path']} is over the limit of {MAX_EMBEDDED_HOURS} hours for --embed-audio. Drop that option."
+            f"{result['path']} is over the limit of {MAX_EMBEDDED_HOURS} hours for "
+            "--embed-audio. Drop that option."
         )
     coded = io.BytesIO()
     with (

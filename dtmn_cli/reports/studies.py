@@ -33,7 +33,8 @@ def comparison_sheets(results: Mapping[str, Any]) -> list[Sheet]:
         else "Under five speakers, so no intervals."
     )
     notes = (
-        f"Mean ± deviation over {results['runs']} seed(s) on {results['speakers']} test speakers, after "
+        f"Mean ± deviation over {results['runs']} seed(s) on {results['speakers']} test "
+        "speakers, after "
         f"{results['trials']} trial(s) a system on dev. {bounds}",
         *[SYNTHETIC_NOTE] * results["synthetic"],
     )
@@ -77,7 +78,8 @@ def ablation_sheets(results: Mapping[str, Any]) -> list[Sheet]:
         notes = [
             "Ten passes over the samples, in one run."
             if timed
-            else f"Test errors in percent, over {results['runs']} seed(s). Choose settings on dev, not from this table."
+            else f"Test errors in percent, over {results['runs']} seed(s). "
+            "Choose settings on dev, not from this table."
         ]
         notes += (
             [constructed_note(results["constructed"])]

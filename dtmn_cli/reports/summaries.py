@@ -83,13 +83,17 @@ def score_sheets(name: str, scores: Mapping[str, Any]) -> list[Sheet]:
         notes.append(f"Not a test on new speakers: {scores['overlap']}.")
     if scores["unknown_labels"]:
         notes.append(
-            f"No training speech has these labels, so they count as errors: {', '.join(scores['unknown_labels'])}."
+            "No training speech has these labels, so they count as errors: "
+            f"{', '.join(scores['unknown_labels'])}."
         )
     if not ssr["error_interval"]:
         notes.append(
             "Under five speakers, so no intervals. `dtmn cross-validate` tests on every speaker."
         )
-    title = f"{name}: {scores['speakers']} speakers, {scores['utterances']} clips, {scores['steps']} steps"
+    title = (
+        f"{name}: {scores['speakers']} speakers, {scores['utterances']} clips, {scores['steps']} "
+        "steps"
+    )
     sheets = [Sheet(title, ["system", "over", "error %", "UAR %", ""], rows, tuple(notes))]
     groups = [
         [

@@ -43,7 +43,8 @@ def _points(sweep: str) -> tuple[str, list[tuple[object, Values]]]:
     key, equals, text = SWEEPS.get(sweep, sweep).partition("=")
     if not equals:
         raise DtmnError(
-            f"--sweep {sweep} is neither built in nor KEY=V1,V2. {suggest(sweep, [*SWEEPS, TIME, CONTEXTS])}"
+            f"--sweep {sweep} is neither built in nor KEY=V1,V2. "
+            f"{suggest(sweep, [*SWEEPS, TIME, CONTEXTS])}"
         )
     listed = parse_value(f"[{text}]")
     values = listed if isinstance(listed, list) else text.split(",")

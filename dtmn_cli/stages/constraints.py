@@ -62,7 +62,8 @@ def run(experiment: Experiment, space: Workspace, runtime: Runtime) -> None:
     write_lines(
         space.out / CLASS_FILE,
         (
-            f"{ids[row]} {'labelled' if labels[row] >= 0 else 'model-labelled'} {names[classes[row]]}"
+            f"{ids[row]} {'labelled' if labels[row] >= 0 else 'model-labelled'} "
+            f"{names[classes[row]]}"
             for row in np.flatnonzero(classes >= 0)
         ),
     )

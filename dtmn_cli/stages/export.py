@@ -25,7 +25,10 @@ from dtmn_cli.training.data import sample_rows
 
 FITTED_ROWS = 2500
 VOICE_LAYERS = 2  # an encoder's early layers hold the voice; its later ones, the words
-CAUTION = "It describes how speech sounds, not what a person feels, and is no basis for medical or personnel decisions."
+CAUTION = (
+    "It describes how speech sounds, not what a person feels, and is no basis for medical or "
+    "personnel decisions."
+)
 
 
 def _fit_listener(experiment: Experiment, front_end: FrontEnd) -> Listener:
@@ -45,10 +48,13 @@ def _fit_listener(experiment: Experiment, front_end: FrontEnd) -> Listener:
 
 def _describe(experiment: Experiment, front_end: FrontEnd) -> list[str]:
     data = experiment.data("train")
+    kind = Path(front_end.encoder.name).name if front_end.kind == "encoder" else front_end.kind
     lines = [
         f"Trained on {sum(bool(u.label) for u in data.utterances.values())} labelled utterances of "
-        f"{len(data.speakers)} speakers{' of synthetic sound' * is_synthetic(data)}, from the corpus "
-        f"'{experiment.data_dir.name}', with {Path(front_end.encoder.name).name if front_end.kind == 'encoder' else front_end.kind} features."
+        f"{len(data.speakers)} speakers{' of synthetic sound' * is_synthetic(data)}, from the "
+        "corpus "
+        f"'{experiment.data_dir.name}', with "
+        f"{kind} features."
     ]
     scores = (
         read_json(experiment.path("score") / "scores.json")
@@ -57,7 +63,8 @@ def _describe(experiment: Experiment, front_end: FrontEnd) -> list[str]:
     )
     if (test := scores.get("test")) and not test["overlap"]:
         lines.append(
-            f"On {test['speakers']} new speakers of that corpus, each clip alone, its UAR is {figure(test['ssr'], 'uar')}%."
+            f"On {test['speakers']} new speakers of that corpus, each clip alone, its UAR is "
+            f"{figure(test['ssr'], 'uar')}%."
         )
     return [
         *lines,

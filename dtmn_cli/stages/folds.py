@@ -1,4 +1,4 @@
-"""Cross-validation by speaker: each fold is a whole experiment, and their predictions are pooled."""
+"""Cross-validation by speaker: each fold is a whole experiment, and all are pooled."""
 
 from dataclasses import replace
 from functools import partial
@@ -41,7 +41,7 @@ SHARED = "features"
 def _share_features(
     experiment: Experiment, source: Path, data: DataDir, runtime: Runtime
 ) -> Path | None:
-    """An encoder is not fitted, so one extraction serves every fold. I-vectors are, so they cannot."""
+    """An encoder is not fitted, so one extraction serves every fold. I-vectors are fitted."""
     settings, folder = experiment.settings, experiment.root / FOLDER / SHARED
     if not settings.encoder.name or not data.recordings:
         return None
@@ -70,7 +70,8 @@ def _write_fold(
     split = split_around(data, test, dev_share=0)
     if lacking := sorted(set(data.classes) - set(data.of_speakers(split["train"]).classes)):
         raise DtmnError(
-            f"With {', '.join(test)} held out, the class '{lacking[0]}' has no training speech. Use other folds."
+            f"With {', '.join(test)} held out, the class '{lacking[0]}' has no training "
+            "speech. Use other folds."
         )
     for name in SETS[::2]:
         part = Product(

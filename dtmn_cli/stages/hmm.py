@@ -22,7 +22,8 @@ def run(experiment: Experiment, space: Workspace, runtime: Runtime) -> None:
     )
     if train.packing.lengths.max() == 1:
         say(
-            "No training sequence has two labelled steps, so context cannot be learned. See `dtmn make-sequences`."
+            "No training sequence has two labelled steps, so context cannot be learned. "
+            "See `dtmn make-sequences`."
         )
     best, curve = fit_hmm(train, held_out, len(classes), settings, experiment.seed)
     config = {"constructed": experiment.data("train").constructed, "max_gap": settings.max_gap}

@@ -84,7 +84,8 @@ def _write(
     real = any(len(s.steps) > 1 and s.recording not in invented for s in sequences)
     if real and settings.context == "auto" and not recogniser.context_for(settings, False):
         say(
-            "The model's sequences were constructed, so real recordings are decoded without its dynamics."
+            "The model's sequences were constructed, so real recordings are decoded without "
+            "its dynamics."
         )
 
 

@@ -45,7 +45,7 @@ def labelled_set(experiment: Experiment, name: str) -> LabelledSet:
 def _write_errors(
     path: Path, experiment: Experiment, labels: np.ndarray, probabilities: np.ndarray
 ) -> None:
-    """True labels beside a new speaker's probabilities: the errors that `transitions` allows for."""
+    """True labels beside held-out probabilities: the errors that `transitions` allows for."""
     classes, utterances = classes_of(experiment), experiment.data("train").utterances.values()
     rows = (
         [utterance.speaker, classes[label], *(f"{p:.6f}" for p in row)]
@@ -70,7 +70,8 @@ def run(experiment: Experiment, space: Workspace, runtime: Runtime) -> None:
     held_out = speakers.alone(fitted.held_out)
     _write_errors(space.out / ERRORS, experiment, train.labels, held_out)
     say(
-        f"Error on held-out training speakers: {np.mean((held_out.argmax(1) != train.labels)[known]):.1%}"
+        "Error on held-out training speakers: "
+        f"{np.mean((held_out.argmax(1) != train.labels)[known]):.1%}"
     )
     for name in experiment.sets:
         store = (

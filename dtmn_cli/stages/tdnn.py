@@ -32,10 +32,11 @@ def network_inputs(experiment: Experiment, runs: RunSet, device: torch.device) -
     )
     steps, alone = np.concatenate(runs.rows), model.alone(scores)
     if runs.name == "train":
-        # SDTEC has heard these speakers and is too sure of them, so each embedding moves
-        # between the centroids until it errs as the SSR did when its speaker was held out.
-        doubt = alone - np.exp(cluster_logits(clusters, embeddings))
-        embeddings = embeddings + doubt @ clusters.centroids.cpu().numpy()
+        # SDTEC has heard these speakers, so their embeddings give the label away. Each is rebuilt:
+        # between the centroids as the held-out SSR placed it, plus another utterance's residual.
+        centroids = clusters.centroids.cpu().numpy()
+        residuals = embeddings - np.exp(cluster_logits(clusters, embeddings)) @ centroids
+        embeddings = alone @ centroids + np.random.default_rng(0).permutation(residuals)
     probabilities = alone[steps]
     if settings.adapt:
         probabilities = np.vstack(

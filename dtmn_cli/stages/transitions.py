@@ -21,13 +21,14 @@ def _write(
     turns = read_turns(tables, settings.group_by, settings.max_gap)
     if absent := set(settings.group_by) - set(TransitionSettings().group_by) - {*turns.groups}:
         raise DtmnError(
-            f"{tables[0]} has no column '{min(absent)}' to group by. Name one of its own, in lower case."
+            f"{tables[0]} has no column '{min(absent)}' to group by. "
+            "Name one of its own, in lower case."
         )
     write_transitions(out, analyse_transitions(turns, errors))
 
 
 def run_on_table(table: Path, errors: Path | None, settings: TransitionSettings, out: Path) -> None:
-    """Predictions as dtmn wrote them give way to their context-free twin, which no decoder has smoothed."""
+    """Unedited predictions give way to their context-free twin, which no decoder has smoothed."""
     twin = table.with_name(CONTEXT_FREE)
     untouched = (
         table.name == PREDICTIONS
@@ -43,7 +44,7 @@ def run_on_table(table: Path, errors: Path | None, settings: TransitionSettings,
 def run_on(
     experiment: Experiment, names: Sequence[str], errors: Path | None, space: Workspace
 ) -> None:
-    """The errors that stage 2 measured hold for the experiment's own sets, and for no other corpus."""
+    """The errors that stage 2 measured hold for the experiment's own sets, and no other corpus."""
     if errors is None and set(names) <= set(SETS):
         errors = experiment.path("ssr") / ERRORS
     tables = [experiment.path("predict") / name / CONTEXT_FREE for name in names]

@@ -15,7 +15,7 @@ from dtmn_cli.experiment.device import choose_device
 from dtmn_cli.experiment.experiment import Experiment
 from dtmn_cli.experiment.weights import MODEL_FILE
 from dtmn_cli.inference.parts import load_arrays
-from dtmn_cli.models.constraints import Constraints, linked_classes
+from dtmn_cli.models.constraints import Constraints, implied_relation, linked_classes
 from dtmn_cli.stages.constraints import read_constraints
 from dtmn_cli.stages.inputs import classes_of
 from dtmn_cli.stages.sdtec import chosen_view
@@ -36,9 +36,7 @@ Clusters = Callable[[str], np.ndarray]
 def _relation(constraints: Constraints, rows: np.ndarray) -> np.ndarray:
     """The links that SDTEC sees, listed and implied, among `rows`."""
     classes = linked_classes(constraints)[rows]
-    relation = np.float32(
-        np.where(classes[:, None] == classes, 1, -1) * np.outer(classes >= 0, classes >= 0)
-    )
+    relation = implied_relation(classes)
     pairs = constraints.pairs[np.isin(constraints.pairs[:, :2], rows).all(axis=1)]
     first, second = np.searchsorted(rows, pairs[:, :2]).T
     relation[first, second] = relation[second, first] = pairs[:, 2]
@@ -77,7 +75,7 @@ class _Study:
         feed = Feeder(self.sets[name].store, self.view, choose_device("cpu"))
         if feed.store.pooled:
             return feed.store.vectors(self.rows[name])
-        frames = [summarise(feed(row[None]).values.numpy()) for row in self.rows[name]]
+        frames = [summarise(feed(np.array([row])).values.numpy()) for row in self.rows[name]]
         return np.hstack([frames, feed.side[self.rows[name]]])
 
     def embedded(self, trainer: SdtecTrainer, name: str) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ from dtmn_cli.training.loop import Session
 from dtmn_cli.training.tdnn import Runs, fit_tdnn, tdnn_schedule
 
 # Factors on the experiment's own learning rate and width: the same trials for every network.
-NETWORK_TRIALS = ((1.0, 1.0), (4.0, 1.0), (4.0, 0.5), (10.0, 2.0))
+NETWORK_TRIALS = ((1.0, 1.0), (3.0, 1.0), (0.4, 1.0), (2.0, 2.0))
 TIMED_PASSES = 10
 
 
@@ -99,7 +100,7 @@ class _Study:
                 lambda ridge: statistical.gaussian_hmm(train, ridge), (1.0, 0.3, 3.0, 10.0)
             ),
             **{
-                name: System(lambda f, name=name: self.network(name, f), NETWORK_TRIALS)
+                name: System(partial(self.network, name), NETWORK_TRIALS)
                 for name in ("LSTM", "DMNN", "DTMN")
             },
         }

@@ -20,6 +20,7 @@ from dtmn_cli.experiment.weights import Stored
 from dtmn_cli.inference.parts import arrays_of, load_arrays
 
 CHECKPOINT_SECONDS = 5.0
+CHECKPOINT_RARITY = 20  # train at least this many times as long as saving takes
 WARM_UP_SHARE = 0.1
 WEIGHT_DECAY = 0.05
 ESTIMATE_AFTER_STEPS = 2
@@ -69,7 +70,10 @@ class Schedule:
 
 def make_optimiser(model: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
     if schedule.optimiser == "sgd":
-        return torch.optim.SGD(model.parameters(), momentum=0.9, fused=True)
+        optimiser = torch.optim.SGD(model.parameters(), momentum=0.9, fused=True)
+        for parameter in model.parameters():  # the fused kernel wants these for all or for none
+            optimiser.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+        return optimiser
     return torch.optim.AdamW(model.parameters(), weight_decay=schedule.weight_decay, fused=True)
 
 
@@ -122,7 +126,9 @@ class _Run:
             "best": Stored({}, self.best),
         }
         weights.save(self.path, Stored.join(parts))
-        self._due = time.monotonic() + max(CHECKPOINT_SECONDS, 20 * (time.monotonic() - began))
+        self._due = time.monotonic() + max(
+            CHECKPOINT_SECONDS, CHECKPOINT_RARITY * (time.monotonic() - began)
+        )
 
 
 def fit(
@@ -184,5 +190,6 @@ def fit(
 def _estimate(name: str, step_seconds: float, steps: int) -> None:
     if step_seconds > 0.5 and (hours := step_seconds * steps / 3600) > 0.1:
         say(
-            f"{name}: {step_seconds:.1f} s a step, so the estimate is {hours:.1f} hours on this device."
+            f"{name}: {step_seconds:.1f} s a step, so the estimate is {hours:.1f} hours on "
+            "this device."
         )

@@ -13,8 +13,8 @@ from dtmn_cli.experiment.settings import SdtecSettings
 from dtmn_cli.features.store import FeatureStore
 from dtmn_cli.models import sdtec
 from dtmn_cli.models.constraints import Constraints, linked_classes, relation_matrix
-from dtmn_cli.models.frames import Frames
-from dtmn_cli.models.sdtec import Autoencoder, DenseAutoencoder, TimeDelayAutoencoder
+from dtmn_cli.models.frames import FrameInput, Frames
+from dtmn_cli.models.sdtec import Autoencoder, Committee, DenseAutoencoder
 from dtmn_cli.training.data import BalancedSampler, Feeder, View, sample_rows
 from dtmn_cli.training.loop import Curve, Losses, Review, Schedule, Session, fit
 
@@ -73,7 +73,10 @@ def objective(
             embeddings, network.centroids, assignments
         )
     if relation is not None:
-        terms["constraints"] = sdtec.constraint_loss(embeddings, relation)
+        parts = (embeddings * network.parts**0.5).chunk(network.parts, 1)
+        terms["constraints"] = torch.stack(
+            [sdtec.constraint_loss(p, relation) for p in parts]
+        ).sum()
     terms = {name: terms[name] for name in weights}
     return {"loss": torch.stack([weights[name] * terms[name] for name in terms]).sum(), **terms}
 
@@ -117,9 +120,16 @@ class SdtecTrainer:
             )
             self.rotated = torch.from_numpy(rotated).to(session.device)
         else:
-            sizes |= {"side": self.feeder.side.shape[1], "delays": delays}
-            self.network = delayed = TimeDelayAutoencoder(**sizes).to(session.device)
-            delayed.input.fit(self.feeder(rows, settings.crop_frames, rng))
+            sizes |= {
+                "side": self.feeder.side.shape[1],
+                "delays": delays,
+                "members": settings.members,
+            }
+            self.network = Committee(**sizes).to(session.device)
+            excerpts = self.feeder(rows, settings.crop_frames, rng)
+            for scaler in self.network.modules():
+                if isinstance(scaler, FrameInput):
+                    scaler.fit(excerpts)
         self.config = {"kind": "dense" if store.pooled else "delay", "sizes": sizes}
 
     def fork(self, settings: SdtecSettings) -> "SdtecTrainer":
@@ -202,7 +212,8 @@ class SdtecTrainer:
         last = self.curves["SDTEC clustering"][-1]
         outcome = "converged" if last["changed"] < settings.tolerance else "reached sdtec.steps"
         say(
-            f"Clustering {outcome} at step {last['step']}: {last['changed']:.1%} of assignments changed."
+            f"Clustering {outcome} at step {last['step']}: "
+            f"{last['changed']:.1%} of assignments changed."
         )
 
     def finish(self, labels: np.ndarray) -> FittedSdtec:

@@ -169,7 +169,8 @@ def _fit_xvectors(
 
     view = min(views, key=loss_on_new_speakers)
     say(
-        f"The sliding mean is {'removed' if view.remove_mean else 'kept'}, and i-vectors are {'used' if view.ivectors else 'not used'}."
+        f"The sliding mean is {'removed' if view.remove_mean else 'kept'}, and i-vectors are "
+        f"{'used' if view.ivectors else 'not used'}."
     )
     members = [
         tried[view],

@@ -60,7 +60,10 @@ def tdnn_losses(
 @torch.no_grad()
 def _filtered_loss(network: Tdnn, runs: Runs) -> float:
     """The loss with no correction, which is a tempered HMM filter."""
-    total, previous = 0.0, network.blank_history(runs.packing.sizes[0])[:, 0]
+    total, previous = (
+        runs.evidence.new_zeros(()),
+        network.blank_history(runs.packing.sizes[0])[:, 0],
+    )
     for now in torch.from_numpy(runs.packing.forwards).split(runs.packing.sizes):
         previous = network.base_logits(previous[: len(now)], runs.evidence[now]).softmax(1)
         total += len(now) * label_loss(network.labels(previous), runs.labels[now])
@@ -137,7 +140,8 @@ def fit_tdnn(
     del network.own
     best = min(curve, key=lambda point: point["held out"])
     say(
-        f"Held-out loss {curve[0]['held out']:.3f} at the start, {best['held out']:.3f} at step {best['step']}, which is kept."
+        f"Held-out loss {curve[0]['held out']:.3f} at the start, {best['held out']:.3f} at "
+        f"step {best['step']}, which is kept."
     )
     _choose_hindsight(network, held_out)
     return FittedTdnn(network, sizes, curve)

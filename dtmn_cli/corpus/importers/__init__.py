@@ -1,1 +1,1 @@
-"""One module a kind of corpus. Each finds events; `corpus.events` makes a data directory of them."""
+"""One module a kind of corpus. Each finds events; `corpus.events` makes them a data directory."""

@@ -1,4 +1,4 @@
-"""A corpus labelled by its layout: one folder a class, or an annotation file beside each recording."""
+"""A corpus labelled by its layout: one folder a class, or annotations beside each recording."""
 
 import re
 from collections.abc import Iterator
@@ -35,7 +35,8 @@ def class_folder_events(corpus: Path, pattern: str | None) -> Iterator[Event]:
         if len(folders) < 2 and not speakers:
             raise DtmnError(
                 f"{path}: nothing says who speaks, and splits must not share speakers. Use "
-                "CLASS/SPEAKER/ folders, or find the speaker in the name: --speaker-pattern '/(\\w+?)_'"
+                "CLASS/SPEAKER/ folders, or find the speaker in the name: "
+                "--speaker-pattern '/(\\w+?)_'"
             )
         yield Event(str(path), speakers.get(path) or folders[1], folders[0], origin=str(path))
 

@@ -1,0 +1,53 @@
+import json
+
+from dtmn_cli.reports.summaries import Sheet
+from dtmn_cli.reports.tables import latex, markdown
+from tests.support import dtmn, refusal
+
+
+def test_compare_ablate_and_report(study):
+    exp = ("--exp-dir", study / "exp")
+    dtmn("compare", *exp, "--runs", 2, "--trials", 1, "--nj", 1)
+    results = json.loads((study / "exp/10_compare/comparison.json").read_text())
+    assert list(results["clustering"]) == "Km Km+PC Km+AE Km+AE+PC SOTA DEC DTEC SDTEC".split()
+    table = results["sequences"]["dwell"]
+    assert {"No context", "HMM filter", "KNN", "BN", "HMM", "LSTM", "DMNN", "DTMN"} <= set(table)
+    scores = json.loads((study / "exp/09_report/scores.json").read_text())["test"]
+    assert table["DTMN"]["runs"][0] == scores["dtmn"]["per"]
+    assert results["clustering"]["SDTEC"]["runs"][0] == scores["sdtec"]["cer"]
+    assert (study / "exp/runs/seed-1/01_feats").is_symlink()
+
+    assert "Did you mean 'gamma'" in refusal("ablate", *exp, "--sweep", "gama")
+    dtmn("ablate", *exp, "--sweep", "hmm.states=3,15", "--nj", 1)
+    finished = {path: path.stat().st_mtime_ns for path in study.glob("exp/runs/results/*.json")}
+    dtmn(
+        "ablate",
+        *exp,
+        "--sweep",
+        "hmm.states=3,15",
+        "--sweep",
+        "ssr.label_share=0.5",
+        "--sweep",
+        "time",
+        "--nj",
+        1,
+    )
+    assert finished == {path: path.stat().st_mtime_ns for path in finished}
+    sweeps = json.loads((study / "exp/11_ablate/ablations.json").read_text())["sweeps"]
+    assert sweeps["hmm.states"][1]["figures"]["DTMN PER"] == [scores["dtmn"]["per"]]
+    assert "SSR retrained error" in sweeps["ssr.label_share"][0]["figures"]
+
+    dtmn("report", *exp)
+    page = (study / "exp/09_report/report.html").read_text()
+    assert page.count("data:image/svg+xml") == 6
+    assert "Km+AE+PC" in page and "synthetic sound" in page and 'src="http' not in page
+    dtmn("score", *exp, "--force")
+    assert not (study / "exp/09_report/report.html").exists()
+
+
+def test_names_stay_text_in_tables():
+    sheet = Sheet("t", ["a", "b"], [[r"\input{x}_50%", "<b>|&"]])
+    assert r"\textbackslash{}input\{x\}\_50\% & \textless{}b\textgreater{}\textbar{}\& \\" in latex(
+        sheet
+    )
+    assert r"| \\input{x}\_50% | \<b\>\|\& |" in markdown(sheet)
