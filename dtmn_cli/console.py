@@ -1,6 +1,7 @@
 """Messages and progress: rich on a terminal, plain lines elsewhere, and a copy in the stage log."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ PLAIN_PROGRESS_SECONDS = 10.0
 
 _logs: list[Path] = []
 _muted = False
+_showing = threading.Lock()
 
 
 def mute() -> None:
@@ -49,14 +51,24 @@ def logging_to(path: Path) -> Iterator[None]:
 
 @contextmanager
 def progress(what: str, total: float, done: float = 0) -> Iterator[Callable[[float], None]]:
-    """Yield a function that advances a progress bar."""
+    """Yield a function that advances a progress bar. Only the outermost of them shows."""
+    if not _showing.acquire(blocking=False):
+        yield lambda _: None
+        return
+    try:
+        yield from _bar(what, total, done)
+    finally:
+        _showing.release()
+
+
+def _bar(what: str, total: float, done: float) -> Iterator[Callable[[float], None]]:
     if sys.stderr.isatty() and not _muted:
         from rich.console import Console
         from rich.markup import escape
         from rich.progress import Progress
 
         with Progress(console=Console(stderr=True), transient=True) as bar:
-            task = bar.add_task(escape(what), total=total, completed=int(done))
+            task = bar.add_task(escape(what), total=total or None, completed=int(done))
             yield lambda amount: bar.advance(task, amount)
         return
     began = shown = time.monotonic()

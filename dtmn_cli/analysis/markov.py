@@ -6,18 +6,16 @@ from typing import Any
 import numpy as np
 from scipy.special import xlogy
 
-from dtmn_cli.analysis.errors import ErrorModel
-from dtmn_cli.analysis.metrics import MIN_SPEAKERS, speaker_draws
+from dtmn_cli.analysis.errors import MeasuredErrors, expected_counts
+from dtmn_cli.analysis.metrics import MIN_SPEAKERS
 from dtmn_cli.analysis.turns import Turns
 
-RESAMPLES = 400
+JACKKNIFE_PARTS = 20
 PERMUTATIONS = 999
 ORDER_PERMUTATIONS = 199
 ORDER_SAMPLE = 50_000
 FEW_TRANSITIONS = 10
-MAX_UNITS = (
-    500  # beyond it, speakers are pooled at random, which keeps resampling valid and bounded
-)
+LONGEST_RUN = 200  # cutting runs there loses one transition in 200, and bounds the loops
 
 
 def row_normalised(counts: np.ndarray) -> np.ndarray:
@@ -28,18 +26,11 @@ def row_normalised(counts: np.ndarray) -> np.ndarray:
 
 def stationary(counts: np.ndarray) -> np.ndarray:
     """The long-run share of each state. If they do not all connect, it starts from those seen."""
+    visited = counts.sum(axis=1, keepdims=True) >= 0.5  # less is only the posteriors' doubt
     matrix = row_normalised(counts)
     lazy = (np.where(np.isnan(matrix), np.eye(len(matrix)), matrix) + np.eye(len(matrix))) / 2
     limit = np.linalg.matrix_power(lazy, 1 << 20)
     return row_normalised(counts.sum(axis=1) @ limit)
-
-
-def _pair_sums(turns: Turns, values: np.ndarray, units: np.ndarray) -> np.ndarray:
-    """(units, classes, classes): summed products of each turn's values with the next's."""
-    later = np.flatnonzero(turns.follows)
-    later = later[np.argsort(units[later], kind="stable")]
-    parts = np.split(later, np.flatnonzero(np.diff(units[later])) + 1)
-    return np.stack([values[part - 1].T @ values[part] for part in parts])
 
 
 def _listed(values: np.ndarray) -> Any:
@@ -57,38 +48,51 @@ def _seconds_a_step(turns: Turns) -> np.ndarray:
     )
 
 
-def _bounds(draws: list[np.ndarray], estimate: np.ndarray, speakers: int) -> Any:
-    """Percentiles, widened as Student's t widens the normal, since speakers are few."""
-    from scipy.special import ndtri, stdtrit
+def _counted(turns: Turns, chosen: np.ndarray) -> np.ndarray:
+    """The transitions into the `chosen` turns, as labelled."""
+    later, size = np.flatnonzero(turns.follows & chosen), len(turns.classes)
+    pairs = turns.states[later - 1] * size + turns.states[later]
+    return np.bincount(pairs, minlength=size**2).reshape(size, size).astype(float)
 
-    widen = stdtrit(speakers - 1, 0.975) / ndtri(0.975) * np.sqrt(speakers / (speakers - 1))
+
+def _estimated(
+    turns: Turns, chosen: np.ndarray, allowed: np.ndarray, start: np.ndarray | None = None
+) -> np.ndarray:
+    later = turns.follows & chosen
+    if turns.probabilities is None or not later.any():
+        return _counted(turns, chosen)
+    rows = np.flatnonzero(later | np.roll(later, -1))
+    starts = ~later[rows] | (np.arange(len(rows)) % LONGEST_RUN == 0)
+    lengths = np.diff([*np.flatnonzero(starts), len(rows)])
+    return expected_counts(turns.probabilities[rows], lengths, allowed, start)
+
+
+def _bounds(estimate: np.ndarray, without: list[np.ndarray], margin: np.ndarray | float) -> Any:
+    """A 95% jackknife interval from estimates that each leave some speakers out, plus `margin`."""
+    from scipy.special import stdtrit
+
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # rows never seen
-        bounds = np.nanpercentile(draws, [2.5, 97.5], axis=0)
-    bounds = np.stack([np.minimum(bounds[0], estimate), np.maximum(bounds[1], estimate)])
-    return _listed(np.moveaxis((estimate + widen * (bounds - estimate)).clip(0, 1), 0, -1))
+        error = np.nanstd(without, axis=0) * np.sqrt(len(without) - 1)
+    reach = np.hypot(stdtrit(len(without) - 1, 0.975) * error, margin)
+    return _listed(np.stack([estimate - reach, estimate + reach], axis=-1).clip(0, 1))
 
 
-def describe_chain(turns: Turns, errors: ErrorModel | None, allowed: np.ndarray) -> dict[str, Any]:
-    """Plain counts and, given `errors`, the estimate that allows for them."""
-    units, size = turns.speakers % MAX_UNITS, len(turns.classes)
-    plain = _pair_sums(turns, np.eye(size)[turns.states], units)
-    soft = (
-        plain
-        if errors is None or turns.probabilities is None
-        else _pair_sums(turns, turns.probabilities, units)
-    )
-
-    def estimate(draw: np.ndarray, error_draw: np.ndarray | None = None) -> np.ndarray:
-        total = np.tensordot(draw, soft, 1)
-        return errors.correct(total, allowed, error_draw) if errors else total
-
-    counts, seen = estimate(np.ones(len(soft))), plain.sum(axis=0)
-    matrix, shares = np.where(allowed, row_normalised(counts), np.nan), stationary(counts)
+def describe_chain(
+    turns: Turns, errors: MeasuredErrors | None, allowed: np.ndarray
+) -> dict[str, Any]:
+    """Plain counts and, for predictions, the estimate that allows for their errors."""
+    everything = np.ones(len(turns.states), bool)
+    seen, counts = _counted(turns, everything), _estimated(turns, everything, allowed)
+    bias = errors.replanted(counts, allowed) if errors and seen.any() else 0 * counts
+    visited = counts.sum(axis=1, keepdims=True) >= 0.5  # less is only the posteriors' doubt
+    matrix = row_normalised((np.nan_to_num(row_normalised(counts)) - bias).clip(0) * visited)
+    shares = stationary(np.nan_to_num(matrix) * counts.sum(axis=1, keepdims=True))
+    matrix[~allowed] = np.nan
     with np.errstate(divide="ignore"):
         dwell = 1 / (1 - matrix.diagonal())
-    speakers = len(set(turns.speakers[turns.follows]))
+    speakers = np.unique(turns.speakers[turns.follows])
     chain = {
-        "speakers": speakers,
+        "speakers": len(speakers),
         "transitions": int(seen.sum()),
         "counts": seen.astype(int).tolist(),
         "counted_matrix": _listed(row_normalised(seen)),
@@ -102,14 +106,20 @@ def describe_chain(turns: Turns, errors: ErrorModel | None, allowed: np.ndarray)
         "matrix_interval": None,
         "stationary_interval": None,
     }
-    if speakers >= MIN_SPEAKERS and len(soft) > 1:
-        others = speaker_draws(len(errors.products) if errors else 1, RESAMPLES, seed=1)
-        draws = [
-            estimate(*pair)
-            for pair in zip(speaker_draws(len(soft), RESAMPLES), others, strict=True)
+    if len(speakers) >= MIN_SPEAKERS:
+        parts = np.array_split(
+            np.random.default_rng(0).permutation(speakers), min(len(speakers), JACKKNIFE_PARTS)
+        )
+        without = [
+            _estimated(turns, ~np.isin(turns.speakers, part), allowed, counts) for part in parts
         ]
-        chain["matrix_interval"] = _bounds([row_normalised(d) for d in draws], matrix, speakers)
-        chain["stationary_interval"] = _bounds([stationary(d) for d in draws], shares, speakers)
+        unseen = 3 / counts.sum(axis=1, keepdims=True).clip(1)  # the rule of three
+        chain["matrix_interval"] = _bounds(
+            matrix, [row_normalised(c) for c in without], np.hypot(unseen, bias)
+        )
+        chain["stationary_interval"] = _bounds(
+            shares, [stationary(c) for c in without], shares - stationary(counts)
+        )
     return chain
 
 
@@ -163,10 +173,13 @@ def group_test(turns: Turns, column: str) -> dict[str, float] | None:
     names, group = np.unique(turns.groups[column], return_inverse=True)
     turns.follows &= group == np.roll(group, 1)
     unit = turns.speakers * len(names) + group
-    speaker, group = np.divmod(np.unique(unit[turns.follows]), max(len(names), 1))
+    later = np.flatnonzero(turns.follows)
+    units, owner = np.unique(unit[later], return_inverse=True)
+    speaker, group = np.divmod(units, max(len(names), 1))
     if len(set(group)) < 2 or len(speaker) < MIN_SPEAKERS:
         return None
-    counts = _pair_sums(turns, np.eye(len(turns.classes))[turns.states], unit)
+    counts = np.zeros((len(units), len(turns.classes), len(turns.classes)))
+    np.add.at(counts, (owner, turns.states[later - 1], turns.states[later]), 1)
     strata = np.where(np.bincount(speaker)[speaker] > 1, speaker + 1, 0)
     order, rng = np.argsort(strata, kind="stable"), np.random.default_rng(0)
     counts, group, strata = counts[order], group[order], strata[order]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dtmn_cli.analysis.errors import MAX_CLASSES, ErrorModel
+from dtmn_cli.analysis.errors import MeasuredErrors
 from dtmn_cli.analysis.markov import describe_chain, group_test, order_test
 from dtmn_cli.analysis.turns import Turns
 
@@ -17,29 +17,17 @@ NOTES = {
     "speakers. Plain counts stand beside it.",
     "assumed": "Estimated from context-free posteriors, taken at their word. "
     "No errors were measured on this corpus, so the intervals leave them out.",
-    "counted": "Predicted labels, counted plainly: there are too many classes to allow for errors, "
-    "so "
-    "the intervals leave them out.",
 }
-
-
-def _error_model(turns: Turns, measured: Path | None) -> tuple[str, ErrorModel | None]:
-    if turns.probabilities is None:
-        return "labels", None
-    if len(turns.classes) > MAX_CLASSES:
-        return "counted", None
-    if measured:
-        return "measured", ErrorModel.measure(measured, turns.classes)
-    return "assumed", ErrorModel.assume(
-        turns.probabilities[turns.states >= 0]
-    ) if turns.follows.any() else None
 
 
 def analyse_transitions(turns: Turns, measured: Path | None) -> dict[str, Any]:
     """`measured` is a table of the classifier's errors on this corpus."""
-    method, errors = _error_model(turns, measured)
+    method = "labels" if turns.probabilities is None else "measured" if measured else "assumed"
+    errors = (
+        MeasuredErrors.read(measured, turns.classes) if measured and method != "labels" else None
+    )
     allowed = np.ones((len(turns.classes),) * 2, bool)
-    if turns.constructed and errors and errors.measured:
+    if turns.constructed and errors:
         allowed = errors.observable()
     chains, tests, notes = {"overall": describe_chain(turns, errors, allowed)}, {}, [NOTES[method]]
     for column, values in turns.groups.items():

@@ -12,6 +12,7 @@ TELEPHONE_BAND = (300.0, 3400.0)
 CODECS = ("ULAW", "ULAW", "ALAW", "GSM610", "IMA_ADPCM")
 SNR_DB = (3.0, 22.0)
 REVERBERATION_SECONDS = (0.15, 0.7)
+MURMUR_VOICES = 8
 GAIN_DB = (-6.0, 6.0)
 
 
@@ -58,6 +59,14 @@ def _noise(length: int, rate: int, rng: np.random.Generator) -> np.ndarray:
     return np.asarray(noise * np.exp(level))
 
 
+def _murmur(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Voices in the background, from the clip itself played backwards at other speeds."""
+    time = np.arange(len(samples))
+    speeds, starts = rng.uniform(0.6, 1.6, (MURMUR_VOICES, 1)), rng.random((MURMUR_VOICES, 1))
+    places = (starts * len(samples) - speeds * time) % len(samples)
+    return np.asarray(np.interp(places, time, samples).sum(axis=0))
+
+
 def _reverberate(samples: np.ndarray, rate: int, rng: np.random.Generator) -> np.ndarray:
     """Convolve with a direct path and an exponentially decaying tail, keeping the level."""
     taps = int(rng.uniform(*REVERBERATION_SECONDS) * rate)
@@ -74,7 +83,8 @@ def augment(samples: np.ndarray, rate: int, copy: int, rng: np.random.Generator)
     if rng.random() < (0.15 if by_phone else 0.4):
         samples = _reverberate(samples, rate, rng)
     if not by_phone or rng.random() < 0.3:
-        samples = mix(samples, _noise(len(samples), rate, rng), rng.uniform(*SNR_DB))
+        noise = _murmur(samples, rng) if rng.random() < 0.4 else _noise(len(samples), rate, rng)
+        samples = mix(samples, noise, rng.uniform(*SNR_DB))
     samples = np.asarray(samples * 10 ** (rng.uniform(*GAIN_DB) / 20), np.float32)
     if by_phone:
         samples = telephone(samples, rate, str(rng.choice(CODECS)), band_limit=rng.random() < 0.6)

@@ -72,7 +72,7 @@ def synthesise_word(speaker: str, state: str, rng: np.random.Generator) -> np.nd
 
 def is_synthetic(data: DataDir) -> bool:
     sources = (Path(recording.source) for recording in data.recordings.values())
-    return any((folder / MARKER).is_file() for folder in next(sources, Path()).parents[:5])
+    return any((folder / MARKER).is_file() for folder in next(sources, Path()).parents[:6])
 
 
 def synthesise_corpus(folder: Path, words: int) -> int:

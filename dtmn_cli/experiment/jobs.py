@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -81,7 +82,9 @@ class Jobs:
         else:
             results = ((task, _attempt(task)) for task in todo)
         faults = []
-        with console.progress(what, sum(task.weight for task in todo)) as advance:
+        # A lone task shows its own progress.
+        bar = console.progress(what, sum(task.weight for task in todo))
+        with bar if len(todo) > 1 else nullcontext(lambda _: None) as advance:
             for task, fault in results:
                 advance(task.weight)
                 faults += fault.splitlines() if fault else []

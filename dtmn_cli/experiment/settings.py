@@ -96,7 +96,9 @@ class SsrSettings(Section):
     )
     learning_rate: Rate = 0.004
     ridge: list[Annotated[float, Field(gt=0)]] = Field(
-        default=[0.1, 0.5, 2.5], min_length=1, description="vectors: penalties to choose from"
+        default=[0.1, 0.5, 3.0, 100.0],
+        min_length=1,
+        description="vectors: penalties to choose from",
     )
 
 
@@ -120,7 +122,7 @@ class SdtecSettings(Section):
         default=4, ge=1, le=32, description="frames: autoencoders trained side by side"
     )
     axes: Width = Field(default=768, description="vectors: principal axes kept")
-    pretrain_steps: Steps = 600
+    pretrain_steps: Steps = 500
     steps: Steps = Field(default=50, description="most steps of the clustering phase")
     tolerance: Share = Field(
         default=0.001, description="stop when a smaller share of assignments changes"

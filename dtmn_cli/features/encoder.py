@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy.ndimage import uniform_filter1d
 from torch import Tensor
 
 from dtmn_cli.errors import DtmnError
@@ -21,8 +22,9 @@ SHORTEST = RATE // 10
 BATCH_SAMPLES = 24 * RATE  # enough rows for fast products, few enough to stay in cache
 LEVEL = 0.08  # root mean square; how loudly a clip was recorded says nothing across corpora
 TRIM_FRAME = RATE // 100
-TRIM_RANGE_DB = 40
-TRIM_MARGIN_FRAMES = 10
+TRIM_SMOOTHING_FRAMES, BACKGROUND_FRAMES = 15, 70
+TRIM_RANGE_DB, TRIM_RISE_DB = 40, 8  # below the loudest moment, and above the background
+TRIM_MARGIN_FRAMES = (8, 14)  # speech fades more slowly than it starts
 WAV2VEC2_FAMILY = (
     "wav2vec2",
     "wav2vec2-conformer",
@@ -92,11 +94,15 @@ def condition(samples: np.ndarray) -> np.ndarray:
     """Trim the silence around a clip and set its level, so that cut clips and turns look alike."""
     samples = np.pad(samples - samples.mean(), (0, max(SHORTEST - len(samples), 0)))
     frames = samples[: len(samples) // TRIM_FRAME * TRIM_FRAME].reshape(-1, TRIM_FRAME)
-    power = np.convolve(np.vecdot(frames, frames), np.ones(3) / (3 * TRIM_FRAME), "same")
-    level = 10 * np.log10(power + 1e-12)
-    above_noise = min(np.percentile(level, 10) + 6, level.max() - 20)
-    first, last = np.flatnonzero(level > max(level.max() - TRIM_RANGE_DB, above_noise))[[0, -1]]
-    start, stop = max(first - TRIM_MARGIN_FRAMES, 0), last + 1 + TRIM_MARGIN_FRAMES
+    power = uniform_filter1d(np.vecdot(frames, frames).astype(np.float64), TRIM_SMOOTHING_FRAMES)
+    level = 10 * np.log10(power.clip(1e-12))
+    floor = np.percentile(level, 10)
+    above_noise = floor + min(TRIM_RISE_DB, 0.45 * (level.max() - floor))
+    audible = np.flatnonzero(level >= level.max() - TRIM_RANGE_DB)[[0, -1]]
+    loud = np.flatnonzero(level >= max(level.max() - TRIM_RANGE_DB, above_noise))[[0, -1]]
+    # A short, quiet start or end is soft speech; only a long one is background.
+    first, last = np.where(np.abs(loud - audible) >= BACKGROUND_FRAMES, loud, audible)
+    start, stop = max(first - TRIM_MARGIN_FRAMES[0], 0), last + 1 + TRIM_MARGIN_FRAMES[1]
     samples = samples[start * TRIM_FRAME : stop * TRIM_FRAME]
     return np.asarray(
         samples * (LEVEL / max(float(np.sqrt(np.mean(samples**2))), 1e-6)), np.float32

@@ -58,8 +58,7 @@ def read_clips(cuts: Cuts, rate: int, allow_pipes: bool) -> Iterator[tuple[str, 
 
 def _content_digest(values: np.ndarray) -> str:
     """Shows when two sets hold the same audio. Silence is alike everywhere, so it has none."""
-    sample = values.ravel()[:: values.size // DIGEST_VALUES + 1]
-    return hashlib.sha1(sample.tobytes()).hexdigest()[:16] if sample.any() else ""
+    return hashlib.sha1(values.tobytes()).hexdigest()[:16] if values.any() else ""
 
 
 def _extract_shard(
@@ -79,7 +78,10 @@ def _extract_shard(
         for cuts in shard:
             try:
                 for key, clip in read_clips(cuts, front_end.rate, runtime.allow_pipes):
-                    seconds[key], digests[key] = len(clip) / front_end.rate, _content_digest(clip)
+                    seconds[key], digests[key] = (
+                        len(clip) / front_end.rate,
+                        _content_digest(clip[:: len(clip) // DIGEST_VALUES + 1]),
+                    )
                     yield key, clip
                     for copy in range(1, copies + 1):
                         rng = np.random.default_rng([zlib.crc32(key.encode()), copy])

@@ -8,7 +8,7 @@ from dtmn_cli.audio.speakers import VoiceSpace, summarise
 from dtmn_cli.experiment.weights import Stored
 from dtmn_cli.features.store import FeatureStore
 
-FOREIGN_DISTANCE = 2.5  # mean squared deviation; it is 1 for training speech, by construction
+FOREIGN_DISTANCE = 2.1  # mean squared deviation; it is 1 for training speech, by construction
 GENDER_PENALTY = 0.5
 GENDER_MARGIN = 0.3  # of targets at -1 and +1; closer to 0 is unknown
 MIN_SPEAKERS_A_GENDER = 2

@@ -14,6 +14,13 @@ class Hmm(NamedTuple):
     emissions: np.ndarray  # E: (states, classes)
     occupancy: np.ndarray  # (states,): the share of time spent in each
 
+    def lifted(self, least: float) -> "Hmm":
+        """With every class given at least about `least` of the time."""
+        occupancy = self.occupancy * (
+            self.emissions @ (least / (self.occupancy @ self.emissions)).clip(1)
+        )
+        return self._replace(occupancy=occupancy / occupancy.sum())
+
     def follow(self, labels: np.ndarray, packing: "Packing") -> "Posteriors":
         """The hidden states behind known labels."""
         return forward_backward(self.starts, self.transitions, self.emissions.T[labels], packing)

@@ -1,5 +1,6 @@
 """Utterances packed end to end, and the layers that work on them. Nothing is ever padded."""
 
+import copy
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -15,7 +16,15 @@ class Frames:
     """`values` (frames, width) of utterances of `lengths`, each with a `side` vector."""
 
     def __init__(self, values: Tensor, lengths: Tensor, side: Tensor) -> None:
-        self.values, self.lengths, self.side = values, lengths, side
+        self.sizes: list[int] = lengths.tolist()  # on the host, so that nothing waits for a GPU
+        self.values, self.side = values, side
+        self.lengths = lengths.to(values.device, non_blocking=True)
+
+    def holding(self, values: Tensor, side: Tensor) -> "Frames":
+        """The same utterances with other contents."""
+        other = copy.copy(self)
+        other.values, other.side = values, side
+        return other
 
     @cached_property
     def owner(self) -> Tensor:
@@ -80,7 +89,7 @@ class FrameInput(nn.Module):
         self.side.fit(sample.side)
 
     def forward(self, frames: Frames) -> Frames:
-        return Frames(self.values(frames.values), frames.lengths, self.side(frames.side))
+        return frames.holding(self.values(frames.values), self.side(frames.side))
 
 
 def disturbed(frames: Frames, amount: float) -> Frames:
@@ -92,11 +101,11 @@ def disturbed(frames: Frames, amount: float) -> Frames:
         return frames
     values, (count, width) = frames.values, (len(frames.lengths), frames.values.shape[1])
     mixing = torch.randn(count, width, width, device=values.device) * amount / width**0.5
-    parts = zip(values.split(frames.lengths.tolist()), mixing, strict=True)
+    parts = zip(values.split(frames.sizes), mixing, strict=True)
     values = values + torch.cat([part @ matrix for part, matrix in parts])
     scales = (SCALE_SHARE * amount * torch.randn(count, width, device=values.device)).exp()
     side = frames.side + SIDE_SHARE * amount * torch.randn_like(frames.side)
-    return Frames(values * scales[frames.owner], frames.lengths, side)
+    return frames.holding(values * scales[frames.owner], side)
 
 
 def dense(inputs: int, outputs: int, normalised: bool = True) -> nn.Sequential:

@@ -14,6 +14,7 @@ from pomegranate.hmm import DenseHMM
 from dtmn_cli.models.chain import Hmm, Packing, Posteriors, forward_backward
 
 EMISSION_PSEUDOCOUNT = 1e-3
+UNUSED_STEPS = 0.5
 VARIANCE_FLOOR = 0.02
 PATIENCE = 20  # iterations; states that share a label take a while to specialise
 TOLERANCE = 1e-4  # nats a step
@@ -57,6 +58,8 @@ class LabelHmm:
         posteriors, (states, classes) = self.expect(data), self.emissions.shape
         smoothed, imagined = posteriors.smoothed, self.pseudocount / states
         counts = smoothed.T @ np.eye(classes)[data.labels] + EMISSION_PSEUDOCOUNT * bool(imagined)
+        unused = counts.sum(axis=1, keepdims=True) < UNUSED_STEPS * bool(imagined)
+        counts = np.where(unused, UNUSED_STEPS * self.emissions, counts)  # it keeps its label
         self.emissions = counts / counts.sum(axis=1, keepdims=True)
         self.occupancy = counts.sum(axis=1) / counts.sum()
         for state, weights in zip(self.model.distributions, torch.from_numpy(counts), strict=True):

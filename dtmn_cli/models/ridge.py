@@ -35,4 +35,8 @@ class RidgeSums:
         squares = np.tensordot(used, self.squares, 1)
         squares[np.diag_indices_from(squares)] += penalty + 1e-5 * squares.diagonal().max()
         factor = scipy.linalg.cho_factor(squares.T, overwrite_a=True, check_finite=False)
-        return np.asarray(scipy.linalg.cho_solve(factor, np.tensordot(used, self.products, 1)))
+        products = np.tensordot(used, self.products, 1)
+        solution: np.ndarray = scipy.linalg.cho_solve(factor, products)
+        # Leaving a fold out unbalances the classes against it, so the scores are centred again.
+        solution[-1] -= (products / products[-1].clip(1e-9)).mean(axis=1) @ solution
+        return solution

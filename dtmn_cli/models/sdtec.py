@@ -10,7 +10,9 @@ from torch import Tensor, nn
 from dtmn_cli.models.frames import FrameInput, Frames, Standardise, TimeDelay, dense, disturbed
 
 TAPS = ((-4, 4), (-3, 3), (-6, 2))  # Table 1
+TUNED_TAPS = ((-4, -2, -1, 0, 1, 2, 4), (-3, 0, 3), (-6, 0, 2))  # the same reach
 MARGIN = 2.0  # squared distance at which a cannot-link is met; unit vectors are then orthogonal
+ANCHOR_SCALE = 6.0
 UNIT_SCALE = 5.0  # between unit vectors, Student's t is too flat to tell clusters apart
 
 
@@ -47,6 +49,16 @@ def constraint_loss(embeddings: Tensor, relation: Tensor) -> Tensor:
     return (pull + push) / (must | cannot).sum().clamp_min(1)
 
 
+def anchor_loss(embeddings: Tensor, classes: Tensor, count: int) -> Tensor:
+    """Each linked utterance must lie nearer its class's axis than the others. -1 is no class.
+
+    Eq. 3 pulls as hard on easy pairs as on hard ones, and alone it leaves small networks underfitted.
+    """
+    logits = ANCHOR_SCALE * embeddings[:, :count]
+    total = F.cross_entropy(logits, classes, ignore_index=-1, reduction="sum", label_smoothing=0.1)
+    return total / (classes >= 0).sum().clamp_min(1)
+
+
 class Autoencoder(nn.Module):
     """Embeds utterances, and holds the clusters, which are kept in the order of the classes."""
 
@@ -72,7 +84,7 @@ class Autoencoder(nn.Module):
 
 
 class TimeDelayAutoencoder(Autoencoder):
-    """Table 1. `tuned` adds centre taps, batch norm, statistics pooling and unit length.
+    """Table 1. `tuned` adds inner taps, batch norm, statistics pooling and unit length.
 
     Without `delays` each frame is coded alone, which is DEC's plain autoencoder.
     """
@@ -88,7 +100,7 @@ class TimeDelayAutoencoder(Autoencoder):
         delays: bool = True,
     ) -> None:
         super().__init__(classes, embedding)
-        contexts = [sorted({*taps, 0}) if tuned else taps for taps in TAPS] if delays else [[0]] * 3
+        contexts = (TUNED_TAPS if tuned else TAPS) if delays else ((0,),) * 3
         self.input = FrameInput(inputs, side)
         self.encoder = nn.ModuleList(
             TimeDelay(width if at else inputs, width, taps, side * (at == 0), tuned)
@@ -97,11 +109,12 @@ class TimeDelayAutoencoder(Autoencoder):
         self.code = nn.Linear(width, embedding)
         self.decoder = nn.ModuleList(
             TimeDelay(width if at else embedding, width, taps, 0, tuned)
-            for at, taps in enumerate(reversed(contexts))
+            for at, taps in enumerate(reversed(TAPS if delays else contexts))
         )
         self.output = nn.Linear(width, inputs + side)
+        self.widen = dense(width, 2 * width) if tuned else nn.Identity()
         self.segment_layers = (
-            nn.Sequential(dense(2 * width, width), dense(width, width), nn.Linear(width, embedding))
+            nn.Sequential(dense(4 * width, width), dense(width, width), nn.Linear(width, embedding))
             if tuned
             else None
         )
@@ -118,7 +131,7 @@ class TimeDelayAutoencoder(Autoencoder):
             code = self.code(x)
             embeddings = frames.mean(code)
         else:
-            embeddings = F.normalize(self.segment_layers(frames.statistics(x)).float())
+            embeddings = F.normalize(self.segment_layers(frames.statistics(self.widen(x))).float())
             code = self.code(x) if decode else x
         if not decode:
             return embeddings, embeddings.new_zeros(())
@@ -177,7 +190,7 @@ class DenseAutoencoder(Autoencoder):
         return rotated
 
     def forward(self, frames: Frames) -> Tensor:
-        return super().forward(Frames(self.rotate(frames.values), frames.lengths, frames.side))
+        return super().forward(frames.holding(self.rotate(frames.values), frames.side))
 
     def autoencode(
         self, frames: Frames, noise: float = 0, decode: bool = True

@@ -20,7 +20,7 @@ HYPOTHESES = 64
 CONCENTRATIONS = np.array([0.1, 1.0, 30.0])
 MEMORY_STEPS = 100
 PRIOR_OFFSET, PRIOR_MANNER = 0.3, 0.3  # variances, in units of the noise, where data is scarce
-FOREIGN_CONTRAST, FOREIGN_OFFSET, NEUTRAL_LEAN = 0.8, 0.5, 20.0
+FOREIGN_CONTRAST, FOREIGN_OFFSET, NEUTRAL_LEAN = 0.72, 0.3, 40.0
 TEMPERATURES = (0.25, 50.0)
 
 
@@ -117,8 +117,9 @@ def _class_means(x: np.ndarray, labels: np.ndarray, corners: np.ndarray) -> np.n
     """Class means, drawn towards the classifier's own layout where a class has few examples."""
     means, counts = _group_means(x, labels)
     centre = means.mean(axis=0)
-    scale = max(np.sum((means - centre) * corners) / np.sum(corners**2), 0.1 * x.std())
-    trust = (counts / (counts + 3))[:, None]
+    scale = np.sum((means - centre) * corners) / np.sum(corners**2)
+    # Scores that run against the labels do so by chance, and must not turn the classifier round.
+    trust, scale = (counts / (counts + 3))[:, None] * (scale > 0), max(scale, 0.1 * x.std())
     return np.asarray(trust * means + (1 - trust) * (centre + scale * corners))
 
 

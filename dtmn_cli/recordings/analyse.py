@@ -7,6 +7,7 @@ import numpy as np
 
 from dtmn_cli.console import progress
 from dtmn_cli.corpus.sequences import Sequence, Step
+from dtmn_cli.experiment.device import map_on_cores
 from dtmn_cli.experiment.product import FORMAT
 from dtmn_cli.experiment.settings import PredictSettings
 from dtmn_cli.inference.adaptation import Enrolment
@@ -22,12 +23,17 @@ def listen(
     finder: SpeechFinder, recogniser: Recogniser, embed: bool
 ) -> tuple[list[Piece], Heard | None, str]:
     """The pieces with their voices, what the model makes of each, and what was assumed."""
-    pieces, parts, reached = list[Piece](), [], 0.0
+
+    def heard_in(batch: list[tuple[Piece, np.ndarray]]) -> tuple[list[Piece], Heard]:
+        own, clips = zip(*batch, strict=True)
+        return list(own), hear(recogniser, clips, embed, finder.clusters)
+
+    pieces, parts = list[Piece](), []
     with progress(finder.source.name, finder.expected_seconds) as advance:
-        for batch in finder.batches():
-            pieces += [piece for piece, _ in batch]
-            parts.append(hear(recogniser, [clip for _, clip in batch], embed, finder.clusters))
-            advance(-reached + (reached := pieces[-1].end))
+        for more, part in map_on_cores(heard_in, finder.batches()):
+            advance(more[-1].end - (pieces[-1].end if pieces else 0))
+            pieces += more
+            parts.append(part)
     heard = Heard(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
     parts.clear()
     pieces, assumed = finder.assign(pieces, heard.prints if heard else np.zeros(0))

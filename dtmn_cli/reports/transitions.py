@@ -36,15 +36,13 @@ def chain_sheet(results: Mapping[str, Any], name: str) -> Sheet:
     rows = _matrix(results, chain["matrix"], 2)
     for at, row in enumerate(rows):
         row[0] += " *" * chain["too_little_data"][at]
-        row += [_number(chain["counted_matrix"][at][at])] * (
-            results["method"] in ("measured", "assumed")
-        )
+        row += [_number(chain["counted_matrix"][at][at])] * (results["method"] != "labels")
         row += [
             _number(chain["stationary"][at]),
             _number(chain["dwell_steps"][at], 1),
             _number(chain["dwell_seconds"][at], 1),
         ]
-    counted = ["stay, as counted"] * (results["method"] in ("measured", "assumed"))
+    counted = ["stay, as counted"] * (results["method"] != "labels")
     header = [
         "from \\ to",
         *results["classes"],

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from dtmn_cli.console import say
 from dtmn_cli.experiment import weights
 from dtmn_cli.experiment.experiment import Experiment, Runtime
 from dtmn_cli.experiment.product import Workspace
@@ -20,11 +19,6 @@ def run(experiment: Experiment, space: Workspace, runtime: Runtime) -> None:
     train, held_out = (
         LabelSequences(runs.labels, runs.packing) for runs in training_runs(experiment)
     )
-    if train.packing.lengths.max() == 1:
-        say(
-            "No training sequence has two labelled steps, so context cannot be learned. "
-            "See `dtmn make-sequences`."
-        )
     best, curve = fit_hmm(train, held_out, len(classes), settings, experiment.seed)
     config = {"constructed": experiment.data("train").constructed, "max_gap": settings.max_gap}
     weights.save(space.out / MODEL_FILE, Stored(config, best._asdict()))

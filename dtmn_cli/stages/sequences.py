@@ -41,12 +41,26 @@ def _construct(folder: Path, wanted: dict[str, Any], force: bool) -> None:
     say(f"{path}: {len(sequences)} constructed sequences, in {wanted['dynamics']} order.")
 
 
+def _withdraw(folder: Path) -> None:
+    """Remove a constructed order, unless the user has changed it."""
+    path, note = folder / "sequences", _note(folder)
+    if note and (not path.exists() or file_digest(path) in note["written"]):
+        path.unlink(missing_ok=True)
+        (folder / CONSTRUCTION_FILE).unlink()
+
+
 def make_sequences(data_dir: Path, dynamics: str | None, seed: int | None, force: bool) -> None:
     """Construct sequences, unless the training set has real ones."""
+    folders = [data_dir / name for name in SETS if (data_dir / name / "utt2spk").exists()]
+    if data_dir / "train" not in folders:
+        raise DtmnError(f"{data_dir} has no train set. Run `dtmn split-data` first.")
     known = _note(data_dir / "train")
-    if not known and not dynamics:
-        train = read_data_dir(data_dir / "train")
+    changed = known and known["utterances"] != file_digest(data_dir / "train" / "utt2spk")
+    if not dynamics and (not known or changed):
+        train = read_data_dir(data_dir / "train", with_sequences=not known)
         if any(len(run) > 1 for run in labelled_runs(train, max_gap=float("inf"))):
+            for folder in reversed(folders):
+                _withdraw(folder)
             say("The training set has real labelled sequences, so none are constructed.")
             return
     source = dynamics or known.get("source", DEFAULT_DYNAMICS)
@@ -57,9 +71,6 @@ def make_sequences(data_dir: Path, dynamics: str | None, seed: int | None, force
         "content": file_digest(Path(source)) if listed else "",
         "seed": known.get("seed", 0) if seed is None else seed,
     }
-    folders = [data_dir / name for name in SETS if (data_dir / name / "utt2spk").exists()]
-    if not folders:
-        raise DtmnError(f"{data_dir} has no train, dev or test set. Run `dtmn split-data` first.")
     for folder in folders:
         with locked(folder):
             _construct(folder, wanted, force)

@@ -64,4 +64,4 @@ def run(experiment: Experiment, space: Workspace, runtime: Runtime) -> None:
     config = {"kind": "tdnn", "sizes": sizes, "inputs": settings.inputs, "adapt": settings.adapt}
     config |= weights.load(experiment.path("hmm") / MODEL_FILE).config
     weights.save(space.out / MODEL_FILE, store_network(network, config))
-    write_json(space.out / "curves.json", {"TDNN": curve})
+    write_json(space.out / "curves.json", {"TDNN": curve} if curve else {})

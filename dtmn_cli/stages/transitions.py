@@ -11,6 +11,7 @@ from dtmn_cli.errors import DtmnError
 from dtmn_cli.experiment.experiment import Experiment, Runtime
 from dtmn_cli.experiment.product import Workspace
 from dtmn_cli.experiment.settings import TransitionSettings
+from dtmn_cli.files import read_text
 from dtmn_cli.reports.predictions import CONTEXT_FREE, ERRORS, PREDICTIONS
 from dtmn_cli.reports.transitions import write_transitions
 
@@ -28,14 +29,12 @@ def _write(
 
 
 def run_on_table(table: Path, errors: Path | None, settings: TransitionSettings, out: Path) -> None:
-    """Unedited predictions give way to their context-free twin, which no decoder has smoothed."""
+    """Predictions give way to their context-free twin, unless rows or columns have changed."""
     twin = table.with_name(CONTEXT_FREE)
-    untouched = (
-        table.name == PREDICTIONS
-        and twin.exists()
-        and table.exists()
-        and table.stat().st_mtime <= twin.stat().st_mtime
-    )
+    untouched = False
+    if table.name == PREDICTIONS and twin.exists():
+        theirs, ours = (read_text(path).splitlines() for path in (table, twin))
+        untouched = len(theirs) == len(ours) and ours[0].startswith(theirs[0])
     if untouched:
         say(f"Reading {twin}, whose posteriors owe nothing to context.")
     _write([twin if untouched else table], errors, settings, out)

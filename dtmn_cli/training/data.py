@@ -25,8 +25,11 @@ class LabelledSet:
 
 
 def pack(matrices: Sequence[np.ndarray], side: np.ndarray, device: torch.device) -> Frames:
-    parts = [np.concatenate(matrices), np.array([len(matrix) for matrix in matrices]), side]
-    return Frames(*(torch.from_numpy(part).to(device, non_blocking=True) for part in parts))
+    values, vectors = (
+        torch.from_numpy(part).to(device, non_blocking=True)
+        for part in (np.concatenate(matrices), side)
+    )
+    return Frames(values, torch.tensor([len(matrix) for matrix in matrices]), vectors)
 
 
 class View(NamedTuple):

@@ -1,6 +1,8 @@
 """Fitting SDTEC: pretrain the autoencoder, place the centroids, then minimise Eq. 2."""
 
 import copy
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,6 +63,7 @@ def objective(
     weights: dict[str, float],
     noise: float,
     tuned: bool,
+    classes: Tensor | None = None,
 ) -> Losses:
     """Eq. 2 and Eq. 4: L = L_D + alpha L_R + beta L_C + gamma L_s, over the terms in `weights`."""
     embeddings, reconstruction = network.autoencode(frames, noise, "reconstruction" in weights)
@@ -77,6 +80,9 @@ def objective(
         terms["constraints"] = torch.stack(
             [sdtec.constraint_loss(p, relation) for p in parts]
         ).sum()
+        if classes is not None:
+            anchored = [sdtec.anchor_loss(p, classes, len(network.centroids)) for p in parts]
+            terms["constraints"] = terms["constraints"] + torch.stack(anchored).sum()
     terms = {name: terms[name] for name in weights}
     return {"loss": torch.stack([weights[name] * terms[name] for name in terms]).sum(), **terms}
 
@@ -104,7 +110,8 @@ class SdtecTrainer:
         self.rotated: Tensor | None = None
         self.curves: dict[str, Curve] = {}
         sizes: dict[str, Any] = {"inputs": store.width, "classes": classes, "tuned": self.tuned}
-        sizes |= {"width": settings.width, "embedding": settings.embedding}
+        sizes |= {"width": settings.width, "embedding": max(settings.embedding, classes)}
+        members = settings.members if supervised else 1  # only links give members a common aim
         rng, rows = session.seeded("SDTEC"), sample_rows(len(store.original))
         self.network: Autoencoder
         if store.pooled:
@@ -120,11 +127,7 @@ class SdtecTrainer:
             )
             self.rotated = torch.from_numpy(rotated).to(session.device)
         else:
-            sizes |= {
-                "side": self.feeder.side.shape[1],
-                "delays": delays,
-                "members": settings.members,
-            }
+            sizes |= {"side": self.feeder.side.shape[1], "delays": delays, "members": members}
             self.network = Committee(**sizes).to(session.device)
             excerpts = self.feeder(rows, settings.crop_frames, rng)
             for scaler in self.network.modules():
@@ -139,29 +142,40 @@ class SdtecTrainer:
         other.settings = settings
         return other
 
-    def _batch(self, rng: np.random.Generator, linked: bool) -> tuple[Frames, Tensor | None]:
-        """Listed pairs, then single utterances. With `tuned`, all their implied pairs count too."""
-        size, relation = self.settings.batch, None
-        count = 0 if not linked else max(size // 16, 1) if self.tuned else size // 2
+    def _losses(self, weights: dict[str, float], rng: np.random.Generator) -> Losses:
+        """A batch is listed pairs, then single utterances. With `tuned`, implied pairs count too."""
+        settings, device, linked = self.settings, self.session.device, "constraints" in weights
+        count = (
+            0 if not linked else max(settings.batch // 16, 1) if self.tuned else settings.batch // 2
+        )
         pairs = self.pairs[rng.integers(len(self.pairs), size=count)] if count else self.pairs[:0]
-        rows = np.concatenate([*pairs.T[:2], self.draw(size - 2 * count * self.tuned, rng)])
+        rows = np.concatenate(
+            [*pairs.T[:2], self.draw(settings.batch - 2 * count * self.tuned, rng)]
+        )
+        groups, relation, anchors = self.groups[self.store.original[rows]], None, None
         if linked:
-            matrix = relation_matrix(self.groups[self.store.original[rows]], pairs[:, 2])
-            relation = torch.from_numpy(matrix).to(self.session.device, non_blocking=True)
+            relation = torch.from_numpy(relation_matrix(groups, pairs[:, 2])).to(
+                device, non_blocking=True
+            )
         if self.rotated is None:
-            return self.feeder(rows, self.settings.crop_frames, rng), relation
-        values = self.rotated[torch.from_numpy(rows)]
-        return Frames(values, torch.ones(len(rows), dtype=torch.long), values[:, :0]), relation
+            frames = self.feeder(rows, settings.crop_frames, rng)
+            anchors = torch.from_numpy(groups).to(device, non_blocking=True) if self.tuned else None
+        else:
+            values = self.rotated[torch.from_numpy(rows)]
+            frames = Frames(values, torch.ones(len(rows), dtype=torch.long), values[:, :0])
+        return objective(
+            self.network, frames, relation, weights, settings.noise, self.tuned, anchors
+        )
 
     def _fit(
-        self, name: str, weights: dict[str, float], steps: int, rate: float, review: Any = None
+        self,
+        name: str,
+        weights: dict[str, float],
+        steps: int,
+        rate: float,
+        review: Callable[[], Review] | None = None,
     ) -> None:
-        def losses(rng: np.random.Generator) -> Losses:
-            frames, relation = self._batch(rng, "constraints" in weights)
-            return objective(
-                self.network, frames, relation, weights, self.settings.noise, self.tuned
-            )
-
+        losses = partial(self._losses, weights)
         schedule = Schedule(steps, rate, self.settings.optimiser, max(25, steps // 20))
         self.curves[name] = fit(name, self.network, losses, schedule, self.session, review)
 

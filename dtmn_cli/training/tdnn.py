@@ -15,6 +15,8 @@ from dtmn_cli.models.tdnn import FLOOR, Tdnn
 from dtmn_cli.training.loop import Curve, Losses, Review, Schedule, Session, fit
 
 MIXED_PRECISION_WIDTH = 256  # below it, casting costs more than bfloat16 saves
+FEWEST_TRANSITIONS = 100
+LEAST_CLASS_SHARE = 0.05  # of an equal share, for a class that has clips but is in no sequence
 EVIDENCE_WEIGHTS = (1.0, 0.7, 0.5, 0.3)
 PRIOR_WEIGHTS = (0.0, 0.3, 0.6, 0.8, 1.0)
 HINDSIGHT_WEIGHTS = (0.0, 0.15, 0.3, 0.5, 0.75, 1.0)
@@ -108,8 +110,15 @@ def fit_tdnn(
     sizes["features"] = train.features.shape[1]
     session.seeded("TDNN")
     network = Tdnn(**sizes).to(session.device)
-    network.use(hmm)
+    too_few = np.count_nonzero(train.packing.time) < FEWEST_TRANSITIONS
+    network.use(hmm.lifted(1.0 if too_few else LEAST_CLASS_SHARE / hmm.emissions.shape[1]))
     network.input.fit(train.features)
+    if too_few:
+        say(
+            f"Under {FEWEST_TRANSITIONS} labelled transitions are too few to learn from, so "
+            "context is not used."
+        )
+        return FittedTdnn(network.eval(), sizes, [])
     _choose_trust(network, train, held_out, settings.hmm_prior)
     # The last row stays zero, and stands for every step before a sequence's start.
     network.register_buffer("own", own := targets.new_zeros(len(targets) + 1, targets.shape[1]))

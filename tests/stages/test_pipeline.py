@@ -252,9 +252,9 @@ def test_given_features_and_lone_clips_need_no_audio(study, trained):
     np.testing.assert_allclose(
         probabilities_of(study / ssr), probabilities_of(trained / ssr), atol=1e-5
     )
-    assert [row["recording"] for row in rows_of(study / PREDICTED)] == [
-        row["utterance"] for row in rows_of(study / ssr)
-    ]
+    np.testing.assert_allclose(
+        probabilities_of(study / PREDICTED), probabilities_of(study / ssr), atol=0.01
+    )
 
 
 def test_the_papers_method_runs_at_a_small_size(study):
@@ -277,3 +277,27 @@ def test_a_damaged_file_names_the_stage_to_rerun(study, victim):
     assert f"{victim[: victim.index('/')]} is stale" in refusal(
         "train-sdtec", "--exp-dir", study / "exp"
     )
+
+
+def test_a_class_that_no_sequence_has_is_still_predicted(study):
+    for name in ("train", "dev"):
+        edit(
+            study / "data" / name / "sequences",
+            lambda lines: [line for line in lines if "_soft_" not in line],
+        )
+    run_stages(study / "exp")
+    assert any(row["label"] == "soft" for row in rows_of(study / PREDICTED))
+
+
+def test_real_conversations_replace_constructed_sequences(study, corpus):
+    words = sorted(corpus.glob("speech/simulated/nyc1/*/*.sph"))[::2]
+    rows = [
+        f"{path},p{n},{label},{at / 10},{at / 10 + 0.1}"
+        for n, path in enumerate(words)
+        for at, label in enumerate(["soft", "angry"])
+    ]
+    (study / "talk.csv").write_text("\n".join(["path,speaker,label,start,end", *rows]))
+    dtmn("prepare", "susas", "--data-dir", study / "data", "--conversations", study / "talk.csv")
+    dtmn("split-data", "--data-dir", study / "data")
+    assert "none are constructed" in dtmn("make-sequences", "--data-dir", study / "data")
+    assert not list(study.glob("data/*/sequences*"))
