@@ -52,7 +52,9 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
-        scratch.write_text(text, "utf-8", newline="\n")
+        scratch.write_text(
+            text, "utf-8", "backslashreplace", "\n"
+        )  # file names need not be Unicode
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:
@@ -75,7 +77,10 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """CSV or TSV by extension. Text that a spreadsheet would run gets a leading apostrophe."""
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as out:
+    with (
+        replacing(path) as scratch,
+        scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as out,
+    ):
         writer = csv.writer(out, delimiter=",\t"[path.suffix == ".tsv"], lineterminator="\n")
         for part in ([header], rows):
             writer.writerows(

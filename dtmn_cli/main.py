@@ -1,6 +1,7 @@
 """The `dtmn` program: its list of commands, and how faults reach the user."""
 
 import errno
+import io
 import os
 import re
 import sys
@@ -13,6 +14,7 @@ import typer
 from dtmn_cli import __version__
 from dtmn_cli.errors import DtmnError, ShareDone
 
+INTERRUPTED = 130  # the status with which typer leaves on Ctrl-C
 COMMANDS = {
     "Recordings": ("analyze", "segment", "export"),
     "Data": ("prepare", "validate-data", "split-data", "make-sequences", "synthesise"),
@@ -83,8 +85,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # pomegranate imports numba kernels that dtmn never calls. Compiling them takes seconds, and
     # resets torch's thread count, so that parallel workers then fight over the cores.
     os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not crash an ASCII terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         make_app(words[0] if words else None)(words, prog_name="dtmn")
+    except SystemExit as stop:
+        if stop.code == INTERRUPTED:
+            print("dtmn: interrupted. The same command goes on from here.", file=sys.stderr)
+        raise
     except ShareDone as done:
         print(done, file=sys.stderr)
     except DtmnError as error:

@@ -49,7 +49,9 @@ class Wav2Vec2Encoder:
 
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        model = transformers.AutoModel.from_pretrained(folder, use_safetensors=True, dtype=dtype)
+        model = transformers.AutoModel.from_pretrained(
+            folder, use_safetensors=True, trust_remote_code=False, dtype=dtype
+        )
         # One more than needed, as some of the family normalise their last layer's output.
         model.encoder.layers = model.encoder.layers[: layers + 1]
         self.model, self.layers, self.device, self.dtype = model.to(device), layers, device, dtype

@@ -4,14 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 import scipy.fft
-from numpy.lib.stride_tricks import sliding_window_view
 
 from dtmn_cli.errors import DtmnError
 from dtmn_cli.experiment.settings import MfccSettings
 
 SAMPLE_SCALE = 32768.0  # Kaldi works on 16-bit values
 EPSILON = np.finfo(np.float32).eps
-BLOCK_FRAMES = 128  # a block's frames and spectra stay in the processor's cache
+BLOCK_FRAMES = 256  # a block's frames and spectra stay in the processor's cache
 
 _WINDOWS: dict[str, Callable[[int], np.ndarray]] = {
     "povey": lambda size: np.hanning(size) ** 0.85,
@@ -70,9 +69,13 @@ class Mfcc:
         after = max(after, self.size - before - len(samples), 0)
         return np.pad(samples, (before, after), "symmetric") if before or after else samples
 
+    def _frames(self, span: np.ndarray, count: int) -> np.ndarray:
+        """A view of overlapping frames, without the slow checks of sliding_window_view."""
+        return np.ndarray((count, self.size), np.float32, span, 0, (4 * self.shift, 4))
+
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         """(samples,) in [-1, 1] -> (frames, cepstra)."""
-        options, samples = self.options, self._padded(samples)
+        options, samples = self.options, self._padded(np.ascontiguousarray(samples, np.float32))
         if options.dither:
             noise = np.random.default_rng(len(samples)).standard_normal(len(samples), np.float32)
             samples = samples + noise * np.float32(options.dither / SAMPLE_SCALE)
@@ -83,7 +86,7 @@ class Mfcc:
         for first in range(0, count, BLOCK_FRAMES):
             out = cepstra[first : first + BLOCK_FRAMES]
             span = samples[first * self.shift :][: (len(out) - 1) * self.shift + self.size]
-            raw = sliding_window_view(span, self.size)[:: self.shift]
+            raw = self._frames(span, len(out))
             frames = padded[: len(out), : self.size]
             offset = np.einsum("ij->i", raw)[:, None] * np.float32(
                 options.remove_dc_offset / self.size
@@ -95,7 +98,7 @@ class Mfcc:
             emphasised = np.empty_like(span)
             emphasised[0] = 0
             np.subtract(span[1:], emphasis * span[:-1], out=emphasised[1:])
-            windows = sliding_window_view(emphasised, self.size)[:: self.shift]
+            windows = self._frames(emphasised, len(out))
             np.subtract(windows, offset * (1 - emphasis), out=frames)
             frames[:, :1] = (raw[:, :1] - offset) * (1 - emphasis)
             frames *= self.window

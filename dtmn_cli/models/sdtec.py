@@ -52,7 +52,7 @@ def constraint_loss(embeddings: Tensor, relation: Tensor) -> Tensor:
 def anchor_loss(embeddings: Tensor, classes: Tensor, count: int) -> Tensor:
     """Each linked utterance must lie nearer its class's axis than the others. -1 is no class.
 
-    Eq. 3 pulls as hard on easy pairs as on hard ones, and alone it leaves small networks underfitted.
+    Eq. 3 pulls as hard on easy pairs as on hard ones, which leaves small networks underfitted.
     """
     logits = ANCHOR_SCALE * embeddings[:, :count]
     total = F.cross_entropy(logits, classes, ignore_index=-1, reduction="sum", label_smoothing=0.1)

@@ -1,7 +1,9 @@
 """One module a numbered stage: read inputs, call a model, write outputs."""
 
 from importlib import import_module
+from pathlib import Path
 
+from dtmn_cli.console import muted
 from dtmn_cli.experiment.experiment import STAGES, Experiment, Runtime
 from dtmn_cli.experiment.product import Workspace
 
@@ -21,3 +23,9 @@ def run_through(experiment: Experiment, last: str, runtime: Runtime) -> None:
     for name in STAGES:
         if experiment.path(name) in needed:
             run_stage(experiment, name, runtime)
+
+
+def train_quietly(root: Path, last: str, runtime: Runtime) -> None:
+    """`run_through` for a child experiment, whose messages go to its logs alone."""
+    with muted():
+        run_through(Experiment(root), last, runtime)

@@ -16,10 +16,10 @@ from dtmn_cli.models.tdnn import PAPER_CONTEXTS
 from dtmn_cli.reports.figures import save_figure, sweep_figure
 from dtmn_cli.reports.studies import ABLATIONS, ablation_sheets
 from dtmn_cli.reports.tables import write_sheets
-from dtmn_cli.studies.seeds import identity, seeded_runs
-from dtmn_cli.studies.sequences import time_training
-from dtmn_cli.studies.sweeps import sweep_point
-from dtmn_cli.studies.trials import RUNS, Piece, run_pieces
+from dtmn_cli.stages.studies.seeds import identity, seeded_runs
+from dtmn_cli.stages.studies.sequences import time_training
+from dtmn_cli.stages.studies.sweeps import sweep_point
+from dtmn_cli.stages.studies.trials import RUNS, Piece, run_pieces
 
 TIME, CONTEXTS = "time", "contexts"
 TIMED_SAMPLES = [500, 1000, 2000, 4000, 8000]

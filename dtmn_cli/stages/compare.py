@@ -15,10 +15,10 @@ from dtmn_cli.files import file_stamp, write_json
 from dtmn_cli.reports.studies import COMPARISON, comparison_sheets
 from dtmn_cli.reports.tables import write_sheets
 from dtmn_cli.stages.inputs import classes_of
-from dtmn_cli.studies.clustering import compare_clustering
-from dtmn_cli.studies.seeds import identity, seeded_runs
-from dtmn_cli.studies.sequences import compare_sequences
-from dtmn_cli.studies.trials import Piece, Tuning, run_pieces
+from dtmn_cli.stages.studies.clustering import compare_clustering
+from dtmn_cli.stages.studies.seeds import identity, seeded_runs
+from dtmn_cli.stages.studies.sequences import compare_sequences
+from dtmn_cli.stages.studies.trials import Piece, Tuning, run_pieces
 
 CLUSTERING = "clustering"
 

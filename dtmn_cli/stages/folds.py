@@ -26,13 +26,13 @@ from dtmn_cli.features.store import read_own_table
 from dtmn_cli.files import digest, read_json, write_json
 from dtmn_cli.inference.recogniser import Description, Recogniser, gather_parts
 from dtmn_cli.reports.predictions import CONTEXT_FREE, PREDICTIONS, Predictions
+from dtmn_cli.stages import train_quietly
 from dtmn_cli.stages.constraints import stored_scores
 from dtmn_cli.stages.feats import choose_front_end
 from dtmn_cli.stages.inputs import label_numbers, timed_set
 from dtmn_cli.stages.prepare import whole_folder
 from dtmn_cli.stages.score import check_overlap
 from dtmn_cli.stages.sequences import make_sequences
-from dtmn_cli.studies.seeds import train_quietly
 
 FOLDER = "folds"
 SHARED = "features"

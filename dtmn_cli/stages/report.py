@@ -18,11 +18,11 @@ from dtmn_cli.reports.studies import ABLATIONS, COMPARISON, ablation_sheets, com
 from dtmn_cli.reports.summaries import inventory_sheet, score_sheets
 from dtmn_cli.reports.tables import write_sheets
 from dtmn_cli.reports.transitions import RESULTS, chain_views
+from dtmn_cli.stages import train_quietly
 from dtmn_cli.stages.inputs import classes_of, label_numbers
 from dtmn_cli.stages.score import SCORES
 from dtmn_cli.stages.sdtec import stored_embeddings
-from dtmn_cli.studies.seeds import train_quietly
-from dtmn_cli.studies.trials import RUNS
+from dtmn_cli.stages.studies.trials import RUNS
 
 POINTS_A_CLASS = 100  # as in the SDTEC paper's Fig. 5
 QUICK_SECONDS = 300  # DTEC takes as long as SDTEC did

@@ -143,7 +143,7 @@ class SdtecTrainer:
         return other
 
     def _losses(self, weights: dict[str, float], rng: np.random.Generator) -> Losses:
-        """A batch is listed pairs, then single utterances. With `tuned`, implied pairs count too."""
+        """A batch is listed pairs, then single utterances. `tuned` adds their implied pairs."""
         settings, device, linked = self.settings, self.session.device, "constraints" in weights
         count = (
             0 if not linked else max(settings.batch // 16, 1) if self.tuned else settings.batch // 2

@@ -1,4 +1,4 @@
-"""Accuracy that no single command reports. It builds on RAVDESS experiments that results.sh makes."""
+"""Accuracy that no single command reports. It builds on experiments that results.sh makes."""
 
 import json
 import os
@@ -200,7 +200,7 @@ def recordings():
 
 
 def default_model():
-    """RAVDESS actors 13 to 24; actors 1 to 12 served to choose its settings. `uncertain` is wrong."""
+    """RAVDESS actors 13 to 24; its settings were chosen on 1 to 12. `uncertain` is wrong."""
     paths = {
         n: [
             p for p in find_audio(DATA / "ravdess" / f"Actor_{n}") if p.name[6:8] in SHARED_EMOTIONS

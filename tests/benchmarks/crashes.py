@@ -1,4 +1,4 @@
-"""Fifty kill -9s of the demo recipe at random moments. Every run must end as an unbroken one does."""
+"""Fifty kill -9s of the demo recipe at random moments. Each run must end as an unbroken one."""
 
 import os
 import random
@@ -29,7 +29,7 @@ def predictions(name):
 
 
 def kills():
-    """Each kill hits the rerun after the last one. A run that gets through is checked, and a new one begun."""
+    """Each kill hits the rerun after the last one. A run that ends is checked, and another begun."""
     shutil.rmtree(WORK / "crashes", ignore_errors=True)
     measure([DTMN, "synthesise", WORK / "crashes" / "corpus"])
     measure(recipe("unbroken"))

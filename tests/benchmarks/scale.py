@@ -80,7 +80,7 @@ def growth(name, usual, larger, most_memory=None):
 
 
 def subcommands():
-    """With the tests' tiny networks, whose fixed number of steps would otherwise hide all growth."""
+    """With the tests' tiny networks, as a fixed number of training steps hides all growth."""
     usual, larger = costs_at(1000, True), costs_at(10_000, True)
     for name in usual:
         yield growth(f"{name}, 1,000 then 10,000 utterances", usual[name], larger[name])

@@ -20,7 +20,7 @@ from dtmn_cli.stages.constraints import read_constraints
 from dtmn_cli.stages.inputs import classes_of
 from dtmn_cli.stages.sdtec import chosen_view
 from dtmn_cli.stages.ssr import labelled_set
-from dtmn_cli.studies.trials import System, Tuning
+from dtmn_cli.stages.studies.trials import System, Tuning
 from dtmn_cli.training.data import Feeder, sample_rows
 from dtmn_cli.training.loop import Session
 from dtmn_cli.training.sdtec import SdtecTrainer, kmeans, principal_axes

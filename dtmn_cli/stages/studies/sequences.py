@@ -21,8 +21,8 @@ from dtmn_cli.models.hmm import LabelSequences
 from dtmn_cli.stages.constraints import speaker_model, stored_scores
 from dtmn_cli.stages.inputs import speaker_numbers, timed_set
 from dtmn_cli.stages.runs import run_set, runs_as_rows, training_runs
+from dtmn_cli.stages.studies.trials import System, Tuning
 from dtmn_cli.stages.tdnn import network_inputs
-from dtmn_cli.studies.trials import System, Tuning
 from dtmn_cli.training.hmm import fit_hmm
 from dtmn_cli.training.loop import Session
 from dtmn_cli.training.tdnn import Runs, fit_tdnn, tdnn_schedule

@@ -1,23 +1,16 @@
 """An experiment under other seeds, trained as far as a study needs."""
 
 from functools import partial
-from pathlib import Path
 
-from dtmn_cli.console import muted
 from dtmn_cli.errors import DtmnError, raise_faults
 from dtmn_cli.experiment.children import borrow_stages, child_of, inner_runtime
 from dtmn_cli.experiment.experiment import Experiment, Runtime
 from dtmn_cli.experiment.fingerprints import data_fingerprints
 from dtmn_cli.experiment.jobs import Task
-from dtmn_cli.stages import run_through
+from dtmn_cli.stages import train_quietly
 from dtmn_cli.stages.inputs import classes_of
 from dtmn_cli.stages.score import check_overlap
-from dtmn_cli.studies.trials import CLIP_SECTIONS, RUNS
-
-
-def train_quietly(root: Path, last: str, runtime: Runtime) -> None:
-    with muted():
-        run_through(Experiment(root), last, runtime)
+from dtmn_cli.stages.studies.trials import CLIP_SECTIONS, RUNS
 
 
 def check_test_set(experiment: Experiment) -> None:

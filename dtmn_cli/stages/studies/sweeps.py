@@ -20,7 +20,7 @@ from dtmn_cli.stages.constraints import read_constraints, speaker_model, stored_
 from dtmn_cli.stages.inputs import classes_of, label_numbers
 from dtmn_cli.stages.sdtec import CLUSTERS
 from dtmn_cli.stages.ssr import labelled_set
-from dtmn_cli.studies.trials import CLIP_SECTIONS
+from dtmn_cli.stages.studies.trials import CLIP_SECTIONS
 from dtmn_cli.training.data import Feeder, LabelledSet, View
 from dtmn_cli.training.loop import Session
 from dtmn_cli.training.ssr import fit_ssr
