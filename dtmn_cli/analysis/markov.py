@@ -26,7 +26,6 @@ def row_normalised(counts: np.ndarray) -> np.ndarray:
 
 def stationary(counts: np.ndarray) -> np.ndarray:
     """The long-run share of each state. If they do not all connect, it starts from those seen."""
-    visited = counts.sum(axis=1, keepdims=True) >= 0.5  # less is only the posteriors' doubt
     matrix = row_normalised(counts)
     lazy = (np.where(np.isnan(matrix), np.eye(len(matrix)), matrix) + np.eye(len(matrix))) / 2
     limit = np.linalg.matrix_power(lazy, 1 << 20)

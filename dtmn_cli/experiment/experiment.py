@@ -23,7 +23,7 @@ from dtmn_cli.experiment.settings import (
     read_preset,
     resolve,
 )
-from dtmn_cli.files import digest, file_stamp, read_json, write_json
+from dtmn_cli.files import file_stamp, read_json, write_json
 
 MEMORY = "experiment.json"
 
@@ -279,10 +279,13 @@ class Experiment:
         chosen = chosen | (own or {}) | ({"enrol": str(enrol.resolve())} if enrol else {})
 
         def inputs() -> dict[str, str | None]:
+            from dtmn_cli.corpus.importers.tabular import table_fingerprint
+
+            enrolment = Path(chosen["enrol"]) if chosen["enrol"] else None
             found = data_fingerprints(
                 [Path(chosen["data"])], "utterances", "audio", "sequences", "groups"
             )
-            return {**found, "enrolment": digest(chosen["enrol"] and file_stamp(chosen["enrol"]))}
+            return {**found, "enrolment": table_fingerprint(enrolment)}
 
         return replace(product, settings=chosen, inputs=inputs)
 

@@ -8,6 +8,7 @@ from typing import cast
 
 from dtmn_cli import __version__
 from dtmn_cli.console import say
+from dtmn_cli.corpus.importers.tabular import table_fingerprint
 from dtmn_cli.corpus.names import check_enrolled
 from dtmn_cli.corpus.table import read_table
 from dtmn_cli.errors import DtmnError, raise_faults
@@ -99,7 +100,7 @@ def analyse_all(analysis: Analysis, sources: list[Source]) -> None:
         file_digest(analysis.model),
         asdict(analysis.speakers),
         analysis.settings.model_dump(),
-        analysis.enrol and file_stamp(analysis.enrol),
+        table_fingerprint(analysis.enrol),
         analysis.embed_audio,
     ]
     keys = {s.id: digest([shared, asdict(s), file_stamp(s.path)]) for s in sources}

@@ -48,12 +48,20 @@ class Source:
 
 def _whole(data_dir: Path, source: Source) -> Product:
     def inputs() -> dict[str, str | None]:
-        named = [Path(p) for p in (source.corpus, source.label_map, source.conversations) if p]
-        files = [file for path in named if path.is_dir() for file in list_files(path)]
-        return {
-            "the corpus": digest([[str(file), file_stamp(file)] for file in files]),
-            "a table": digest([file_digest(path) for path in named if path.is_file()]),
-        }
+        corpus, found = Path(source.corpus or ""), dict[str, str | None]()
+        if source.kind != "table":
+            found["the corpus"] = digest(
+                [[str(file), file_stamp(file)] for file in list_files(corpus)]
+            )
+        if source.label_map:
+            found["the label map"] = file_digest(Path(source.label_map))
+        for table in filter(
+            None, [source.corpus if source.kind == "table" else None, source.conversations]
+        ):
+            from dtmn_cli.corpus.importers.tabular import table_fingerprint
+
+            found[f"{Path(table).name} or its audio"] = table_fingerprint(Path(table))
+        return found
 
     command = f"dtmn prepare {source.kind} --data-dir {shlex.quote(str(data_dir))}"
     return Product(data_dir / WHOLE, command, asdict(source), inputs, editable=True)

@@ -29,7 +29,7 @@ def predictions(name):
 
 
 def kills():
-    """Each kill hits the rerun after the last one. A run that ends is checked, and another begun."""
+    """Each kill hits the rerun after the last one. When a run ends, another begins."""
     shutil.rmtree(WORK / "crashes", ignore_errors=True)
     measure([DTMN, "synthesise", WORK / "crashes" / "corpus"])
     measure(recipe("unbroken"))

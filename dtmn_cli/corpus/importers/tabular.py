@@ -8,6 +8,7 @@ from pathlib import Path
 from dtmn_cli.corpus.events import Event
 from dtmn_cli.corpus.names import parse_channel, parse_gender
 from dtmn_cli.corpus.table import Row, Table, read_table
+from dtmn_cli.files import digest, file_digest, file_stamp
 
 KNOWN_COLUMNS = ("path", "speaker", "label", "gender", "start", "end", "channel")
 _SPLITS = {
@@ -66,3 +67,14 @@ def table_events(path: Path, labelled: bool = True) -> tuple[list[Event], list[s
             located[typed] = _audio_path(typed, path.resolve().parent)
         events.append(_event(table, row, located[typed]))
     return events, table.faults
+
+
+def table_fingerprint(path: Path | None) -> str | None:
+    """Changes with the table, and with any audio file that it names. None if the table is gone."""
+    if path is None or not path.is_file():
+        return None if path else "none"
+    typed = {row.cells.get("path", "") for row in read_table(path, ("path", "speaker")).rows}
+    stamps = [
+        file_stamp(_audio_path(name, path.resolve().parent)) for name in sorted(typed) if name
+    ]
+    return digest([file_digest(path), stamps])
