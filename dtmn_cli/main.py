@@ -1,5 +1,6 @@
 """The `dtmn` program: its list of commands, and how faults reach the user."""
 
+import ctypes
 import errno
 import io
 import os
@@ -14,6 +15,7 @@ import typer
 from dtmn_cli import __version__
 from dtmn_cli.errors import DtmnError, ShareDone
 
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 INTERRUPTED = 130  # the status with which typer leaves on Ctrl-C
 COMMANDS = {
     "Recordings": ("analyze", "segment", "export"),
@@ -74,19 +76,27 @@ def _explain(error: OSError) -> str:
     )
 
 
+def _tune_process() -> None:
+    # oneDNN keeps 1,024 compiled kernels by default, each with its own scratch memory.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "256")
+    # pomegranate imports numba kernels that dtmn never calls. Compiling them takes seconds, and
+    # resets torch's thread count, so that parallel workers then fight over the cores.
+    os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
+    # glibc hands large freed blocks back at once, and each training step then faults them in again.
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(M_MMAP_THRESHOLD, 1 << 25)
+        mallopt(M_TRIM_THRESHOLD, 1 << 28)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not crash an ASCII terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     # As in Kaldi, a dash and an underscore are alike in an option's name.
     words = [
         re.sub(r"^--[^=]+", lambda name: name[0].replace("_", "-"), word)
         for word in (sys.argv[1:] if arguments is None else arguments)
     ]
-    # oneDNN keeps 1,024 compiled kernels by default, each with its own scratch memory.
-    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "256")
-    # pomegranate imports numba kernels that dtmn never calls. Compiling them takes seconds, and
-    # resets torch's thread count, so that parallel workers then fight over the cores.
-    os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not crash an ASCII terminal
-        sys.stdout.reconfigure(errors="backslashreplace")
+    _tune_process()
     try:
         make_app(words[0] if words else None)(words, prog_name="dtmn")
     except SystemExit as stop:

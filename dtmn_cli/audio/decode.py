@@ -183,7 +183,10 @@ def open_audio(source: str | Path, allow_pipes: bool = False) -> Iterator[Audio]
                 command, stdin=subprocess.DEVNULL, stdout=stream, stderr=subprocess.PIPE
             )
             if ran.returncode:
-                cause = ran.stderr.decode(errors="replace").strip()[-300:]
+                cause = (
+                    ran.stderr.decode(errors="replace").strip()[-300:]
+                    or f"exit status {ran.returncode}"
+                )
                 raise DtmnError(f"'{source}' failed ({cause}). Correct it in wav.scp.")
             stream.seek(0)
         elif os.path.isfile(source):

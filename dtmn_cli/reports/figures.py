@@ -52,7 +52,7 @@ def save_figure(figure: Figure, folder: Path, name: str) -> Path:
 
 
 def curves_figure(curves: Mapping[str, Sequence[Mapping[str, float]]]) -> Figure:
-    figure, panels = _panels(len(curves), 2.9, 2.3, CURVES_A_ROW)
+    figure, panels = _panels(len(curves), 2.9, 2.7, CURVES_A_ROW)
     for axes, (title, curve) in zip(panels, curves.items(), strict=True):
         names = [name for name in curve[-1] if name != "step"]
         for name, colour, marker in zip(names, itertools.cycle(LINES), itertools.cycle(MARKERS)):
@@ -75,7 +75,9 @@ def curves_figure(curves: Mapping[str, Sequence[Mapping[str, float]]]) -> Figure
         )
         if title.startswith("SDTEC"):
             axes.set_yscale("log", nonpositive="mask")
-        axes.legend(fontsize=7)
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.yaxis.set_minor_formatter("")
+        axes.legend(fontsize=7, ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.25))
     return figure
 
 

@@ -22,22 +22,18 @@ SPEAKER_UTTERANCES = 50
 
 
 def table_of(count):
-    """Conversations of real speech with arbitrary labels: only the sizes matter here."""
+    """Real speech in one-second turns with arbitrary labels: only the sizes matter here."""
     folder = WORK / "audio" / "talks"
     folder.mkdir(parents=True, exist_ok=True)
     rng, lines = np.random.default_rng(0), ["path,speaker,label,start,end"]
     for talk in range(count // SPEAKER_UTTERANCES):
         if not (path := folder / f"{talk}.wav").exists():
             samples = np.concatenate(
-                [speech()[at] for at in rng.integers(1440, size=2 * SPEAKER_UTTERANCES)]
+                [speech()[at] for at in rng.integers(1440, size=SPEAKER_UTTERANCES)]
             )
-            soundfile.write(
-                path, samples[: 2 * RATE * SPEAKER_UTTERANCES] + np.int16(talk % 97), RATE
-            )
+            soundfile.write(path, samples[: RATE * SPEAKER_UTTERANCES] + np.int16(talk % 97), RATE)
         labels = np.repeat(np.random.default_rng(talk).choice(list("abcde"), SPEAKER_UTTERANCES), 3)
-        lines += [
-            f"{path},s{talk},{labels[n]},{2 * n},{2 * n + 2}" for n in range(SPEAKER_UTTERANCES)
-        ]
+        lines += [f"{path},s{talk},{labels[n]},{n},{n + 1}" for n in range(SPEAKER_UTTERANCES)]
     (table := WORK / f"{count}.csv").write_text("\n".join(lines))
     return table
 

@@ -13,7 +13,7 @@ from dtmn_cli.corpus.dynamics import construct_sequences
 from dtmn_cli.corpus.reader import read_data_dir
 from dtmn_cli.corpus.splits import choose_folds, choose_split
 from dtmn_cli.errors import DtmnError
-from tests.support import ROOT, SHARED, dtmn, needs_shared, refusal, write_noise
+from tests.support import ROOT, SHARED, TINY, dtmn, needs_shared, refusal, run_stages, write_noise
 
 
 def clips(speakers=6, labels="abcde", each=3):
@@ -91,9 +91,10 @@ def test_dialogues_give_their_order_by_synonym(tmp_path):
 @pytest.mark.parametrize(("case", "endian"), [(str.lower, "LITTLE"), (str.upper, "BIG")])
 def test_susas_with_its_real_names(tmp_path, case, endian):
     names = (SHARED / "susas" / "actual-paths.txt").read_text().split()[::7]
+    rng = np.random.default_rng(0)
     for name in names:
         (path := tmp_path / "cd1" / case(name)).parent.mkdir(parents=True, exist_ok=True)
-        soundfile.write(path, np.full(400, 0.1), 8000, "PCM_16", endian, "NIST")
+        soundfile.write(path, rng.normal(0, 0.1, 800), 8000, "PCM_16", endian, "NIST")
     said = dtmn("prepare", "susas", "--corpus", tmp_path / "cd1", "--data-dir", tmp_path / "d")
     data = read_data_dir(tmp_path / "d" / "all")
     assert len(data.utterances) == sum(
@@ -101,6 +102,11 @@ def test_susas_with_its_real_names(tmp_path, case, endian):
     )
     assert data.speakers == ["f1", "f2", "f3", "m1", "m2", "m3", "m4"]
     assert "1377" in said
+    dtmn("split-data", "--data-dir", tmp_path / "d")
+    dtmn(
+        "extract-feats", "--exp-dir", tmp_path / "e", "--data-dir", tmp_path / "d", "--preset", TINY
+    )
+    assert len(run_stages(tmp_path / "e")) == 8
 
 
 def test_susas_control_mapping_and_conversations(corpus, tmp_path):
