@@ -107,6 +107,7 @@ def write_data_dir(data: DataDir, folder: Path) -> None:
         **{f"utt2{name}": column for name, column in data.columns.items()},
     }
     if data.segmented:
+        tables["text"] = dict.fromkeys(data.utterances, "")  # Lhotse needs it beside `segments`
         tables["segments"] = {
             u.id: f"{u.recording} {u.start:.4f} {-1 if u.end is None else format(u.end, '.4f')}"
             for u in utterances

@@ -68,20 +68,18 @@ def test_fix_repairs_after_a_backup(folder):
     assert next(folder.glob(".backup/*/utt2spk")).read_bytes() == messy.encode()
 
 
-def test_directories_pass_both_ways_with_lhotse(trained, tmp_path):
+def test_directories_pass_both_ways_with_lhotse(folder, tmp_path):
     from lhotse.kaldi import export_to_kaldi, load_kaldi_data_dir
 
-    ours = read_data_dir(trained / "data" / "test")
-    recordings, supervisions, _ = load_kaldi_data_dir(trained / "data" / "test", 8000)
-    assert {s.id: s.speaker for s in supervisions} == {
-        k: u.speaker for k, u in ours.utterances.items()
-    }
-    export_to_kaldi(recordings, supervisions, tmp_path)
-    back = read_data_dir(tmp_path)
-    assert back.speakers == ours.speakers
-    assert [u.duration for u in back.utterances.values()] == pytest.approx(
-        [u.duration for u in ours.utterances.values()], abs=0.002
+    (tmp_path / "t.csv").write_text(
+        "path,speaker,label,start,end\nr.wav,A n,x,1,2.5\nr.wav,b,y,3,4\n"
     )
+    dtmn("prepare", "table", "--table", tmp_path / "t.csv", "--data-dir", tmp_path / "ours")
+    export_to_kaldi(*load_kaldi_data_dir(tmp_path / "ours" / "all", 4000)[:2], tmp_path / "theirs")
+    back = read_data_dir(tmp_path / "theirs")
+    spans = [(u.speaker, u.start, u.end) for u in back.utterances.values()]
+    assert spans == [("A_n", 1, 2.5), ("b", 3, 4)]
+    assert "No faults" in dtmn("validate-data", tmp_path / "theirs")
 
 
 @needs_shared
