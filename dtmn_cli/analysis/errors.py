@@ -89,4 +89,4 @@ class MeasuredErrors:
         lengths = np.full(PLANTED_RUNS, PLANTED_STEPS)
         found = expected_counts(self.posteriors[rows.ravel()], lengths, allowed, planted)
         shares = [(c + 1e-9) / (c + 1e-9).sum(axis=1, keepdims=True) for c in (found, planted)]
-        return np.asarray(shares[0] - shares[1]) * allowed * planted.any(axis=1, keepdims=True)
+        return np.asarray((shares[0] - shares[1]) * allowed * planted.any(axis=1, keepdims=True))

@@ -22,9 +22,10 @@ def _check_order(reader: DataDirReader) -> None:
         late = next((b for a, b in zip(keys, keys[1:], strict=False) if b < a), None)
         if late and name != "sequences":
             reader.fault(name, late, f"'{late}' is out of Kaldi's byte order. Sort with {FIX}.")
-    if {key: speaker for speaker, keys in listed.items() for key in keys} != reader.speakers:
+    mirrored = {key: speaker for speaker, keys in listed.items() for key in keys}
+    if listed and mirrored != reader.speakers:  # Lhotse writes none
         path = reader.folder / "spk2utt"
-        reader.faults.append(f"{path}: missing, or unlike utt2spk. Rebuild it with {FIX}.")
+        reader.faults.append(f"{path}: it does not match utt2spk. Rebuild it with {FIX}.")
 
 
 def _check_audio(reader: DataDirReader, allow_pipes: bool) -> None:
