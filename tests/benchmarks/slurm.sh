@@ -36,7 +36,7 @@ daemons+=($!)
 slurmd -D >slurmd.log 2>&1 &
 daemons+=($!)
 for _ in $(seq 30); do
-  if sinfo --noheader 2>/dev/null | grep -q idle; then break; fi
+  if grep -q idle <<<"$(sinfo --noheader 2>/dev/null)"; then break; fi
   sleep 1
 done
 
@@ -69,7 +69,7 @@ done
 echo "ok   Slurm's results equal the local ones"
 
 # Only a shard that failed is submitted again.
-cp -r data flaky
+cp -R data flaky
 sed -i "1s| .*| test -e mended \&\& cat $work/corpus/speech/simulated/nyc1/soft/break1.sph \||" flaky/dev/wav.scp
 again=(extract-feats --exp-dir retried --data-dir flaky --nj 3 --slurm partition=local --allow-pipes)
 if dtmn "${again[@]}"; then exit 1; fi
