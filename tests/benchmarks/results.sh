@@ -17,7 +17,7 @@ for corpus in emodb ravdess; do
   done
 done
 dtmn ablate --exp-dir "$work/ravdess_pretrained"
-dtmn ablate --exp-dir "$work/ravdess_pretrained" --sweep ssr.label_share=0.1 --runs 3
+dtmn ablate --exp-dir "$work/ravdess_pretrained" --sweep tdnn.inputs=embedding --sweep tdnn.hmm_prior=false
 
 python -m tests.benchmarks.mosi "$DATA/mosi/features.csv" "$work/mosi/all"
 dtmn split-data --data-dir "$work/mosi"
@@ -31,5 +31,6 @@ for order in "${orders[@]}"; do
   folds ravdess folds --preset pretrained --folds "$DATA/ravdess/folds.tsv" --dynamics "$order"
 done
 for order in dwell shuffled; do folds emodb small_folds --preset small --dynamics $order; done
+folds emodb dtec_folds --preset small --set sdtec.gamma=0
 
 python -m tests.benchmarks.accuracy
