@@ -11,7 +11,7 @@ from tests.support import TINY, dtmn, run_stages
 @pytest.fixture(scope="session")
 def corpus(tmp_path_factory):
     folder = tmp_path_factory.mktemp("synthetic") / "a corpus"
-    dtmn("synthesise", folder, "--words", 4)
+    dtmn("synthesise", folder, "--words", 8)
     return folder
 
 

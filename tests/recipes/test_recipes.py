@@ -105,4 +105,4 @@ def test_a_written_recipe_runs_on_a_table_from_anywhere(corpus, tmp_path):
         cwd=tmp_path,
     )
     assert done.returncode == 0, done.stderr
-    assert len(rows_of(folder / "exp/custom/02_ssr/test/predictions.tsv")) == 12
+    assert len(rows_of(folder / "exp/custom/02_ssr/test/predictions.tsv")) == 24

@@ -189,14 +189,14 @@ def test_other_peoples_files_are_not_overwritten(model, trained, tmp_path):
 
 @pytest.fixture
 def marked_up(corpus, model, tmp_path):
-    """Results in which the file, a speaker and a label are all named with markup."""
+    """Results in which the file, a speaker and the labels are all named with markup."""
     stored = weights.load(model)
     for classes in (stored.config["card"]["classes"], stored.config["ssr"]["network"]["classes"]):
-        classes[0] = f"={MARKUP}"
+        classes[:] = [name if name == "neutral" else f"={MARKUP}{name}" for name in classes]
     weights.save(tmp_path / "marked.dtmn", stored)
     words = [
         soundfile.read(path)[0][:3200]
-        for path in sorted(corpus.glob("speech/simulated/nyc1/*/*.sph"))
+        for path in sorted(corpus.glob("speech/simulated/nyc1/*/*.sph"))[::2]
     ]
     soundfile.write(audio := tmp_path / f"{MARKUP} #1?.wav", np.hstack(words), 8000)
     turns = (
@@ -223,11 +223,12 @@ def test_annotations_open_in_their_readers_and_enrolment_counts(marked_up, corpu
     dtmn(*marked_up)
     (grid,) = tmp_path.glob("out/recordings/*.TextGrid")
     entries = textgrid.openTextgrid(str(grid), False).tiers[0].entries
-    assert [entry.label for entry in entries[3:5]] == [f"={MARKUP}", "neutral"]
+    labels = {row["label"] for row in rows_of(tmp_path / "out" / "predictions.tsv")} - {"neutral"}
+    assert labels and all(label.startswith(f"'={MARKUP}") for label in labels)
+    assert {label[1:] for label in labels} == {entry.label for entry in entries} - {"neutral"}
     assert all(
         len(line.split()) == 10 for line in grid.with_suffix(".rttm").read_text().splitlines()
     )
-    assert rows_of(tmp_path / "out" / "predictions.tsv")[0]["label"] == f"'={MARKUP}"
     before = probabilities_of(tmp_path / "out" / "predictions.tsv")
     speaker = rows_of(tmp_path / "out" / "summary.tsv")[0]["speaker"]
     (tmp_path / "enrol.tsv").write_text(
