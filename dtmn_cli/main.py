@@ -1,7 +1,7 @@
 """The `dtmn` program: its list of commands, and how faults reach the user."""
 
-import ctypes
 import errno
+import gc
 import io
 import os
 import re
@@ -14,8 +14,8 @@ import typer
 
 from dtmn_cli import __version__
 from dtmn_cli.errors import DtmnError, ShareDone
+from dtmn_cli.experiment.memory import keep_freed_blocks
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 INTERRUPTED = 130  # the status with which typer leaves on Ctrl-C
 COMMANDS = {
     "Recordings": ("analyze", "segment", "export"),
@@ -82,10 +82,8 @@ def _tune_process() -> None:
     # pomegranate imports numba kernels that dtmn never calls. Compiling them takes seconds, and
     # resets torch's thread count, so that parallel workers then fight over the cores.
     os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
-    # glibc hands large freed blocks back at once, and each training step then faults them in again.
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(M_MMAP_THRESHOLD, 1 << 25)
-        mallopt(M_TRIM_THRESHOLD, 1 << 28)
+    keep_freed_blocks()
+    gc.set_threshold(20_000)  # imports and tables make many objects, and almost no cycles
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not crash an ASCII terminal
         sys.stdout.reconfigure(errors="backslashreplace")
 

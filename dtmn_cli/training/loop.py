@@ -16,6 +16,7 @@ from dtmn_cli.console import progress, say
 from dtmn_cli.errors import DtmnError
 from dtmn_cli.experiment import weights
 from dtmn_cli.experiment.device import mixed_precision
+from dtmn_cli.experiment.memory import keep_freed_blocks_of_any_size
 from dtmn_cli.experiment.weights import Stored
 from dtmn_cli.inference.parts import arrays_of, load_arrays
 
@@ -23,6 +24,7 @@ CHECKPOINT_SECONDS = 5.0
 CHECKPOINT_RARITY = 20  # train at least this many times as long as saving takes
 WARM_UP_SHARE = 0.1
 WEIGHT_DECAY = 0.05
+WIDE_NETWORK_WEIGHTS = 3_000_000
 ESTIMATE_AFTER_STEPS = 2
 
 Curve = list[dict[str, float]]
@@ -69,6 +71,8 @@ class Schedule:
 
 
 def make_optimiser(model: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
+    if sum(parameter.numel() for parameter in model.parameters()) > WIDE_NETWORK_WEIGHTS:
+        keep_freed_blocks_of_any_size()
     if schedule.optimiser == "sgd":
         optimiser = torch.optim.SGD(model.parameters(), momentum=0.9, fused=True)
         for parameter in model.parameters():  # the fused kernel wants these for all or for none

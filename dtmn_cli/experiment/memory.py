@@ -1,0 +1,22 @@
+"""Telling glibc to keep freed memory, which each training step would otherwise fault in again."""
+
+import ctypes
+import sys
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4  # from malloc.h
+LARGEST_KEPT_BYTES = 1 << 25  # glibc's own limit on M_MMAP_THRESHOLD
+
+
+def _set(options: dict[int, int]) -> None:
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        for option, value in options.items():
+            mallopt(option, value)
+
+
+def keep_freed_blocks() -> None:
+    _set({M_MMAP_THRESHOLD: LARGEST_KEPT_BYTES, M_TRIM_THRESHOLD: 1 << 28})
+
+
+def keep_freed_blocks_of_any_size() -> None:
+    """For wide networks alone, as the heap then stays near its peak."""
+    _set({M_MMAP_MAX: 0, M_TRIM_THRESHOLD: (1 << 31) - 1})
