@@ -1,7 +1,10 @@
 """Whether the channels of a recording carry one sound or several."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 
+from dtmn_cli.audio.decode import Audio, joined
 from dtmn_cli.errors import DtmnError
 
 FRAME_SECONDS = 0.032
@@ -46,22 +49,24 @@ class ChannelSurvey:
         return sorted(kept)
 
 
-def one_channel(samples: np.ndarray, rate: int, channel: int | None, name: str) -> np.ndarray:
+def one_channel(
+    blocks: Iterable[np.ndarray], audio: Audio, channel: int | None
+) -> Iterator[np.ndarray]:
     """The channel asked for (from 0), or the only sound there is. Channels are never mixed."""
-    if len(samples) == 1:
-        return np.asarray(samples[0])
-    if channel is None:
-        survey = ChannelSurvey(len(samples), rate)
-        survey.add(samples)
+    if audio.channels == 1:
+        channel = 0
+    elif channel is None:
+        blocks, survey = [joined(blocks)], ChannelSurvey(audio.channels, audio.rate)
+        survey.add(blocks[0])
         channel, *others = survey.distinct()
         if others:
             raise DtmnError(
-                f"{name} has channels that carry different sounds. Say which to use, in the "
+                f"{audio.name} has channels that carry different sounds. Say which to use, in the "
                 "table's `channel` column or in reco2file_and_channel."
             )
-    if channel >= len(samples):
+    if channel >= audio.channels:
         raise DtmnError(
-            f"{name} has {len(samples)} channels, but channel {channel + 1} is asked for. "
+            f"{audio.name} has {audio.channels} channels, but channel {channel + 1} is asked for. "
             "Channels count from 1."
         )
-    return np.ascontiguousarray(samples[channel])
+    return (np.ascontiguousarray(block[channel]) for block in blocks)

@@ -1,10 +1,12 @@
 """Decoding, block by block: libsndfile for what it reads exactly, FFmpeg for the rest."""
 
+import itertools
 import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -15,6 +17,7 @@ import soundfile
 from dtmn_cli.errors import DtmnError
 
 Seconds = float
+Span = tuple[Seconds, Seconds | None]  # an end of None is the recording's
 
 RATES = (4_000, 384_000)
 MAX_CHANNELS = 32
@@ -22,6 +25,7 @@ MAX_HOURS = 48
 MAX_AMPLITUDE = 1e6
 OVERSHOOT: Seconds = 0.5  # Kaldi truncates a segment that ends this little past its recording
 BLOCK: Seconds = 30
+NO_END = 1 << 62
 # libsndfile misjudges the length of these, or cannot seek in them to the sample.
 _LEFT_TO_FFMPEG = ("MP3", "OGG")
 # Naming the demuxers keeps playlists, which open further files and addresses, out.
@@ -38,17 +42,16 @@ class Audio:
     length: int | None  # in samples, where the header can be trusted
 
     def __init__(self, name: str, stream: BinaryIO, stack: ExitStack, piped: bool) -> None:
-        self.name, self._stream = name, stream
+        self.name, self._stream, self._position = name, stream, 0
         self._file: soundfile.SoundFile | None = None
-        head = stream.read(1024)
+        head = os.pread(stream.fileno(), 1024, 0)
         if not head:
             raise DtmnError(f"{name} is empty. Restore it, or leave it out.")
         try:
-            os.lseek(stream.fileno(), 0, os.SEEK_SET)
             file = stack.enter_context(soundfile.SoundFile(os.dup(stream.fileno())))
             if not piped:
                 self._check_whole(file, head)
-            if file.format not in _LEFT_TO_FFMPEG and 0 < file.frames < 1 << 62:
+            if file.format not in _LEFT_TO_FFMPEG and 0 < file.frames < NO_END:
                 self._file = file
         except soundfile.LibsndfileError:
             pass  # FFmpeg gets its turn, and reports the fault if it fails too
@@ -121,12 +124,22 @@ class Audio:
             )
         return samples
 
+    def _between(self, file: soundfile.SoundFile, first: int, last: int) -> Iterator[np.ndarray]:
+        size, last = int(BLOCK * self.rate / self.channels), min(last, file.frames)
+        try:
+            if first < last and first != self._position:
+                self._position = file.seek(first)
+        except soundfile.LibsndfileError:
+            raise DtmnError(f"{self.name} is damaged or truncated. {_CONVERT}") from None
+        for start in range(first, last, size):
+            block = self._read(file, min(size, last - start))
+            self._position += block.shape[1]
+            yield block
+
     def blocks(self) -> Iterator[np.ndarray]:
         """The whole recording, in order. Call it once."""
         if self._file:
-            size = int(BLOCK * self.rate / self.channels)
-            for start in range(0, self._file.frames, size):
-                yield self._read(self._file, min(size, self._file.frames - start))
+            yield from self._between(self._file, 0, NO_END)
             return
         seen = 0
         for frame in self._ffmpeg_frames():
@@ -137,35 +150,63 @@ class Audio:
     def duration(self) -> Seconds:
         return (self.length or sum(block.shape[1] for block in self.blocks())) / self.rate
 
-    def spans(self, spans: Sequence[tuple[Seconds, Seconds | None]]) -> Iterator[np.ndarray]:
-        """The samples of each span, which must be sorted by start. An end of None is the end."""
-        blocks = self.blocks()
-        held: list[np.ndarray] = []
-        held_from = held_to = 0
-        for start, end in spans:
-            first = round(start * self.rate)
-            last = 1 << 62 if end is None else round(end * self.rate)
-            if self._file and self._file.seekable():
-                available = self._file.frames
-                try:
-                    self._file.seek(min(first, available))
-                except soundfile.LibsndfileError:
-                    raise DtmnError(f"{self.name} is damaged or truncated. {_CONVERT}") from None
-                samples = self._read(self._file, max(min(last, available) - first, 0))
-            else:
-                while held_to < last and (block := next(blocks, None)) is not None:
-                    held.append(block)
-                    held_to += block.shape[1]
-                    while len(held) > 1 and held_from + held[0].shape[1] <= first:
-                        held_from += held.pop(0).shape[1]
-                available = held_to
-                samples = np.concatenate(held, axis=1)[:, first - held_from : last - held_from]
-            if not samples.size or (end or 0) > available / self.rate + OVERSHOOT:
-                raise DtmnError(
-                    f"{self.name} lasts {available / self.rate:.2f} s, but a segment runs from "
-                    f"{start:g} to {end} s. Correct the segment, or restore the recording."
-                )
-            yield samples
+    def spans(self, spans: Sequence[Span]) -> Iterator[np.ndarray]:
+        """The samples of each span, which must be sorted by start."""
+        return map(joined, self.span_blocks(spans))
+
+    def span_blocks(self, spans: Sequence[Span]) -> Iterator[Iterator[np.ndarray]]:
+        """`spans`, each in blocks, which must be used up before the next span is asked for."""
+        file = self._file if self._file and self._file.seekable() else None
+        stream = _Unseekable(self.blocks())
+        firsts = [*(round(start * self.rate) for start, _ in spans), NO_END]
+        for span, (first, following) in zip(spans, itertools.pairwise(firsts), strict=True):
+            last = NO_END if span[1] is None else round(span[1] * self.rate)
+            blocks = (
+                self._between(file, first, last) if file else stream.between(first, last, following)
+            )
+            yield self._checked(blocks, span, stream)
+
+    def _checked(
+        self, blocks: Iterator[np.ndarray], span: Span, stream: "_Unseekable"
+    ) -> Iterator[np.ndarray]:
+        block = None
+        for block in blocks:
+            yield block
+        available = (self.length or stream.decoded) / self.rate
+        if block is None or (span[1] or 0) > available + OVERSHOOT:
+            raise DtmnError(
+                f"{self.name} lasts {available:.2f} s, but a segment runs from "
+                f"{span[0]:g} to {span[1]} s. Correct the segment, or restore the recording."
+            )
+
+
+class _Unseekable:
+    """Cuts spans from blocks that come only once. A block is held while a later span needs it."""
+
+    def __init__(self, blocks: Iterator[np.ndarray]) -> None:
+        self._blocks, self.decoded = blocks, 0
+        self._held: deque[tuple[int, np.ndarray]] = deque()  # each with its first sample
+
+    def _arriving(self) -> Iterator[tuple[int, np.ndarray]]:
+        for block in self._blocks:
+            self._held.append((self.decoded, block))
+            self.decoded += block.shape[1]
+            yield self._held[-1]
+
+    def between(self, first: int, last: int, keep_from: int) -> Iterator[np.ndarray]:
+        for at, block in itertools.chain(self._held.copy(), self._arriving()):
+            if (part := block[:, max(first - at, 0) : max(last - at, 0)]).size:
+                yield part
+            while len(self._held) > 1 and self._held[1][0] <= keep_from:
+                self._held.popleft()
+            if at + block.shape[1] >= last:
+                return
+
+
+def joined(blocks: Iterable[np.ndarray]) -> np.ndarray:
+    """Blocks end to end."""
+    parts = list(blocks)
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
 
 @contextmanager

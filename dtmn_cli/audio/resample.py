@@ -37,7 +37,7 @@ def resample(samples: np.ndarray, source: int, target: int) -> np.ndarray:
 
 
 def resample_blocks(blocks: Iterable[np.ndarray], source: int, target: int) -> Iterator[np.ndarray]:
-    """Convert a stream of (channels, samples) blocks as if it were one clip."""
+    """Convert a stream of (..., samples) blocks as if it were one clip."""
     if source == target:
         yield from blocks
         return
@@ -46,12 +46,12 @@ def resample_blocks(blocks: Iterable[np.ndarray], source: int, target: int) -> I
     margin = step * -(-2 * FILTER_WIDTH * max(step, phases) // (step * phases))
     held, lead = None, 0  # `lead` samples of `held` are context that has already been converted
     for block in blocks:
-        held = block if held is None else np.concatenate([held, block], axis=1)
-        ready = (held.shape[1] - margin) // step * step
+        held = block if held is None else np.concatenate([held, block], axis=-1)
+        ready = (held.shape[-1] - margin) // step * step
         if ready > lead:
-            converted = resample(held[:, : ready + margin], source, target)
-            yield converted[:, lead // step * phases : ready // step * phases]
+            converted = resample(held[..., : ready + margin], source, target)
+            yield converted[..., lead // step * phases : ready // step * phases]
             lead = min(margin, ready)
-            held = held[:, ready - lead :]
-    if held is not None and held.shape[1] > lead:
-        yield resample(held, source, target)[:, lead // step * phases :]
+            held = held[..., ready - lead :]
+    if held is not None and held.shape[-1] > lead:
+        yield resample(held, source, target)[..., lead // step * phases :]

@@ -1,17 +1,8 @@
-"""Which device computes, in what precision, and on which threads."""
-
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+"""Which device computes, and in what precision."""
 
 import torch
-from threadpoolctl import threadpool_limits
 
 from dtmn_cli.errors import DtmnError
-
-Item = TypeVar("Item")
-Done = TypeVar("Done")
 
 
 def choose_device(name: str) -> torch.device:
@@ -40,26 +31,3 @@ def mixed_precision(device: torch.device, wanted: bool = True) -> torch.autocast
     """Run matrix products in bfloat16 where that is faster."""
     enabled = wanted and fast_dtype(device) == torch.bfloat16
     return torch.autocast(device.type, dtype=torch.bfloat16, enabled=enabled)
-
-
-def map_on_cores(work: Callable[[Item], Done], items: Iterable[Item]) -> Iterator[Done]:
-    """`map`, with each of torch's threads on an item of its own while the next are being made.
-
-    That is faster than all threads on one small item, and only a few items are ever held.
-    """
-    if (threads := torch.get_num_threads()) == 1:
-        yield from map(work, items)
-        return
-    try:
-        with (
-            threadpool_limits(1, "blas"),
-            ThreadPoolExecutor(threads, "dtmn", torch.set_num_threads, (1,)) as pool,
-        ):
-            pending: deque[Future[Done]] = deque()
-            for item in items:
-                pending.append(pool.submit(work, item))
-                if len(pending) > threads:
-                    yield pending.popleft().result()
-            yield from (future.result() for future in pending)
-    finally:
-        torch.set_num_threads(threads)

@@ -156,10 +156,10 @@ class Product:
         self._refuse_unless_done(self.lineage())
         return self.path
 
-    def workspace(self) -> Workspace:
+    def workspace(self, inputs: Mapping[str, str | None] | None = None) -> Workspace:
         """Named after settings and inputs, so that a rerun finds only work that still holds."""
         self._refuse_unless_done(self.lineage()[:-1])
-        key = digest([self.settings, self._current_inputs()])
+        key = digest([self.settings, inputs or self._current_inputs()])
         folder = self.path.with_name(f".{self.path.name}.{key}.work")
         space = Workspace(folder / "out", folder / "scratch")
         for part in space:
@@ -183,7 +183,8 @@ class Product:
         with locked(self.within or self.path):
             self._recover()
             self.check_replaceable(force)
-            began, inputs, space = time.monotonic(), self._current_inputs(), self.workspace()
+            began, inputs = time.monotonic(), self._current_inputs()
+            space = self.workspace(inputs)
             for other in self.path.parent.iterdir():
                 mine = other.name.rsplit(".", 2)[::2] == [f".{self.path.name}", "work"]
                 if mine and other != space.out.parent:
@@ -212,16 +213,20 @@ class Product:
             )
 
     def _publish(self, space: Workspace, inputs: Mapping[str, Any], seconds: float) -> None:
+        from concurrent.futures import ThreadPoolExecutor
         from importlib.metadata import version
 
         # Links gather in a folder of their own, so a kill here leaves the workspace as it was.
         staged = space.out.with_name("staged")
         shutil.rmtree(staged, ignore_errors=True)
-        outputs = {}
-        for name in _files(space.out):
-            if not Path(name).name.startswith("."):
-                _link(space.out / name, staged / name)
-                outputs[name] = [*(file_stamp(staged / name) or ()), file_digest(staged / name)]
+        names = [name for name in _files(space.out) if not Path(name).name.startswith(".")]
+
+        def stage(name: str) -> list[object]:
+            _link(space.out / name, staged / name)
+            return [*(file_stamp(staged / name) or ()), file_digest(staged / name)]
+
+        with ThreadPoolExecutor() as pool:
+            outputs = dict(zip(names, pool.map(stage, names), strict=True))
         _link(space.scratch / "log", staged / "log")
         record = {
             "format": FORMAT,

@@ -1,19 +1,21 @@
 """From a data directory to archives, in shards that do not depend on the number of jobs."""
 
 import hashlib
+import json
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from dtmn_cli.audio.augment import augment
 from dtmn_cli.audio.channels import one_channel
-from dtmn_cli.audio.decode import open_audio
-from dtmn_cli.audio.resample import resample
+from dtmn_cli.audio.decode import joined, open_audio
+from dtmn_cli.audio.resample import resample_blocks
 from dtmn_cli.corpus.datadir import DataDir, Recording, Utterance, write_kaldi_table
 from dtmn_cli.errors import DtmnError, raise_faults
 from dtmn_cli.experiment.experiment import Runtime
@@ -21,13 +23,13 @@ from dtmn_cli.experiment.jobs import Task
 from dtmn_cli.features.archive import read_matrix, write_archive
 from dtmn_cli.features.frontend import FrontEnd
 from dtmn_cli.features.store import COPY_MARK, FeatureStore, write_index
-from dtmn_cli.files import read_json, write_json
+from dtmn_cli.files import file_stamp, read_json, write_text
 
 SHARD_SECONDS = {"mfcc": 900, "encoder": 120}
 BATCH_SECONDS = 60
-ASSUMED_SECONDS = 5.0  # for sharding utterances of unknown length
+ASSUMED_SECONDS, BYTES_A_SECOND = 5.0, 32_000  # for sharding utterances of unknown length
 MAX_UTTERANCE_SECONDS = 2 * 3600
-DIGEST_VALUES = 1024
+DIGEST_STRIDE = 61
 
 Cuts = tuple[Recording, list[Utterance]]
 
@@ -39,8 +41,31 @@ class Target(NamedTuple):
     copies: int = 0
 
 
-def read_clips(cuts: Cuts, rate: int, allow_pipes: bool) -> Iterator[tuple[str, np.ndarray]]:
-    """Each utterance of one recording, as one channel at `rate`."""
+class Clip:
+    """One utterance as a stream of blocks, which is measured as it passes."""
+
+    def __init__(self, blocks: Iterable[np.ndarray]) -> None:
+        self._blocks, self._hash = blocks, hashlib.sha1()
+        self.samples, self._silent = 0, True
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        for block in self._blocks:
+            values = np.ascontiguousarray(block[-self.samples % DIGEST_STRIDE :: DIGEST_STRIDE])
+            self._hash.update(values.data)
+            self.samples, self._silent = (
+                self.samples + len(block),
+                self._silent and not values.any(),
+            )
+            yield block
+
+    @property
+    def digest(self) -> str:
+        """Shows when two sets hold the same audio. Silence is alike everywhere, so it has none."""
+        return "" if self._silent else f"{self._hash.hexdigest()[:16]}{self.samples:x}"
+
+
+def read_clips(cuts: Cuts, rate: int, allow_pipes: bool) -> Iterator[tuple[str, Clip]]:
+    """Each utterance of one recording, as one channel at `rate`. Use each up before the next."""
     recording, utterances = cuts[0], sorted(cuts[1], key=lambda u: u.start)
     with open_audio(recording.source, allow_pipes) as audio:
         for u in utterances:
@@ -49,16 +74,10 @@ def read_clips(cuts: Cuts, rate: int, allow_pipes: bool) -> Iterator[tuple[str, 
                     f"{audio.name}: '{u.id}' is over the limit of 2 hours for one utterance. "
                     "Cut it into turns with `dtmn segment`."
                 )
-        for u, span in zip(
-            utterances, audio.spans([(u.start, u.end) for u in utterances]), strict=True
-        ):
-            samples = one_channel(span, audio.rate, recording.channel, audio.name)
-            yield u.id, resample(samples, audio.rate, rate)
-
-
-def _content_digest(values: np.ndarray) -> str:
-    """Shows when two sets hold the same audio. Silence is alike everywhere, so it has none."""
-    return hashlib.sha1(values.tobytes()).hexdigest()[:16] if values.any() else ""
+        spans = audio.span_blocks([(u.start, u.end) for u in utterances])
+        for u, blocks in zip(utterances, spans, strict=True):
+            blocks = one_channel(blocks, audio, recording.channel)
+            yield u.id, Clip(resample_blocks(blocks, audio.rate, rate))
 
 
 def _extract_shard(
@@ -69,39 +88,44 @@ def _extract_shard(
     copies: int,
     runtime: Runtime,
 ) -> None:
-    faults: list[str] = []
     seconds: dict[str, float] = {}
     frames: dict[str, int] = {}
     digests: dict[str, str] = {}
 
-    def clips() -> Iterator[tuple[str, np.ndarray]]:
+    def each(read: Callable[[Clip], np.ndarray]) -> Iterator[tuple[str, np.ndarray]]:
+        faults = []
         for cuts in shard:
             try:
                 for key, clip in read_clips(cuts, front_end.rate, runtime.allow_pipes):
-                    seconds[key], digests[key] = (
-                        len(clip) / front_end.rate,
-                        _content_digest(clip[:: len(clip) // DIGEST_VALUES + 1]),
-                    )
-                    yield key, clip
-                    for copy in range(1, copies + 1):
-                        rng = np.random.default_rng([zlib.crc32(key.encode()), copy])
-                        yield f"{key}{COPY_MARK}{copy}", augment(clip, front_end.rate, copy, rng)
+                    yield key, read(clip)
+                    seconds[key], digests[key] = clip.samples / front_end.rate, clip.digest
             except DtmnError as error:
                 faults.append(str(error))
         if faults:
             raise DtmnError("\n".join(faults))
 
-    def matrices() -> Iterator[tuple[str, np.ndarray]]:
-        source, limit = clips(), BATCH_SECONDS * front_end.rate * (front_end.kind == "encoder")
-        while batch := _take(source, limit):
-            features = front_end.features(list(batch.values()), runtime.device)
-            frames.update(zip(batch, map(len, features), strict=True))
-            yield from zip(batch, features, strict=True)
+    def with_copies() -> Iterator[tuple[str, np.ndarray]]:
+        for key, clip in each(joined):
+            yield key, clip
+            for copy in range(1, copies + 1):
+                rng = np.random.default_rng([zlib.crc32(key.encode()), copy])
+                yield f"{key}{COPY_MARK}{copy}", augment(clip, front_end.rate, copy, rng)
 
-    offsets = write_archive(archive, matrices())
-    write_json(
-        index, {"offsets": offsets, "frames": frames, "seconds": seconds, "digests": digests}
-    )
+    def encoded() -> Iterator[tuple[str, np.ndarray]]:
+        clips = with_copies()
+        while batch := _take(clips, BATCH_SECONDS * front_end.rate):
+            vectors = front_end.features(list(batch.values()), runtime.device)
+            yield from zip(batch, vectors, strict=True)
+
+    def counted() -> Iterator[tuple[str, np.ndarray]]:
+        for key, matrix in each(front_end.cepstra) if front_end.kind == "mfcc" else encoded():
+            frames[key] = len(matrix)
+            yield key, matrix
+
+    with threadpool_limits(1, "blas"):  # the products are too small to share out
+        offsets = write_archive(archive, counted())
+    tables = {"offsets": offsets, "frames": frames, "seconds": seconds, "digests": digests}
+    write_text(index, json.dumps(tables))
 
 
 def _take(clips: Iterator[tuple[str, np.ndarray]], samples: int) -> dict[str, np.ndarray]:
@@ -111,6 +135,11 @@ def _take(clips: Iterator[tuple[str, np.ndarray]], samples: int) -> dict[str, np
         if (samples := samples - len(clip)) <= 0:
             break
     return batch
+
+
+def _guess_seconds(data: DataDir, utterance: Utterance) -> float:
+    stamp = file_stamp(data.source_of(utterance))
+    return stamp[0] / BYTES_A_SECOND if stamp else ASSUMED_SECONDS
 
 
 def _shards(data: DataDir, limit: float) -> list[tuple[list[Cuts], float]]:
@@ -126,7 +155,9 @@ def _shards(data: DataDir, limit: float) -> list[tuple[list[Cuts], float]]:
             )
         cuts, total = shards.pop() if shards and shards[-1][1] < limit else ([], 0.0)
         cuts.append((data.recordings[key], utterances))
-        shards.append((cuts, total + sum(u.duration or ASSUMED_SECONDS for u in utterances)))
+        shards.append(
+            (cuts, total + sum(u.duration or _guess_seconds(data, u) for u in utterances))
+        )
     return shards
 
 
@@ -138,7 +169,10 @@ def _index_given(target: Target) -> None:
     shapes, digests = {}, {}
     for key, entry in target.data.feats.items():
         matrix = read_matrix(entry)
-        shapes[key], digests[key] = matrix.shape, _content_digest(matrix)
+        shapes[key], digests[key] = (
+            matrix.shape,
+            hashlib.sha1(matrix.data).hexdigest()[:16] * bool(matrix.any()),
+        )
     write_kaldi_table(target.folder / "digests", digests)
     if len(widths := {shape[1]: key for key, shape in shapes.items()}) > 1:
         found = ", ".join(f"{width} in '{key}'" for width, key in widths.items())

@@ -33,7 +33,7 @@ class FrontEnd:
     extractor: IvectorExtractor | None = None
 
     @cached_property
-    def _mfcc(self) -> Mfcc:
+    def cepstra(self) -> Mfcc:
         return Mfcc(self.mfcc, self.rate)
 
     def load_encoder(self, device: str) -> "Encoder":
@@ -51,7 +51,7 @@ class FrontEnd:
             )
         if self.kind == "encoder":
             return list(self.load_encoder(device)(clips)[:, None])
-        return [self._mfcc(clip) for clip in clips]
+        return [self.cepstra([clip]) for clip in clips]
 
     def ivectors(self, matrices: Sequence[np.ndarray]) -> np.ndarray:
         """(utterances, dimension); the dimension is 0 without an extractor."""

@@ -4,14 +4,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.lapack import sposv, spotrf, spotri
+
+from dtmn_cli.experiment.threads import map_on_cores
 
 BLOCK_FRAMES = 2048
-BLOCK_UTTERANCES = 128
-VARIANCE_FLOOR = (
-    0.01  # of the overall variance; digital silence would otherwise collapse a component
-)
+SHARE_FRAMES, SHARE_UTTERANCES = 16 * BLOCK_FRAMES, 128  # what one thread takes at a time
+BLOCK_VALUES = 1_280_000
+SMALLEST_HALF = 13
+VARIANCE_FLOOR = 0.01  # of the overall variance; digital silence would collapse a component
 INITIAL_SCALE = 0.1
+MAX_COUNT = 30_000  # frames that an utterance weighs at most; far more would be inexact in float32
 
 
 def _with_squares(frames: np.ndarray) -> np.ndarray:
@@ -53,7 +55,7 @@ class Ubm:
         """One utterance's counts, then its centred and whitened sums: (components, 1 + width)."""
         moments = self.moments(_with_squares(frames))[:, : 1 + frames.shape[1]]
         moments[:, 1:] = (moments[:, 1:] - moments[:, :1] * self.means) / np.sqrt(self.variances)
-        return moments.astype(np.float32)
+        return np.asarray(moments * min(MAX_COUNT / len(frames), 1), np.float32)
 
 
 def train_ubm(
@@ -63,9 +65,10 @@ def train_ubm(
     overall, width = frames.var(axis=0, dtype=np.float64) + 1e-6, frames.shape[1]
     means = frames[rng.choice(len(frames), components, replace=len(frames) < components)]
     ubm = Ubm(np.full(components, 1 / components), means, np.tile(overall, (components, 1)))
-    terms = _with_squares(frames)
+    shares = np.split(frames, range(SHARE_FRAMES, len(frames), SHARE_FRAMES))
+    terms = [_with_squares(share) for share in shares]
     for _ in range(iterations):
-        moments = ubm.moments(terms)
+        moments = np.sum(list(map_on_cores(ubm.moments, terms)), axis=0)
         counts = moments[:, :1] + 1e-3
         means = moments[:, 1 : 1 + width] / counts
         variances = np.maximum(
@@ -85,48 +88,67 @@ class IvectorExtractor:
     def _grams(self) -> np.ndarray:
         return np.asarray(self.loadings.mT @ self.loadings).reshape(len(self.loadings), -1)
 
-    def _posterior_terms(self, statistics: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each utterance's posterior precision, and that times its posterior mean."""
+    def _posteriors(self, statistics: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each utterance's posterior mean, and a triangle W for which W'W is its covariance."""
         size = self.loadings.shape[2]
         precisions = np.ascontiguousarray(statistics[:, :, 0]) @ self._grams
         precisions[:, :: size + 1] += 1
         linear = statistics[:, :, 1:].reshape(len(statistics), -1) @ self.loadings.reshape(-1, size)
-        return precisions.reshape(-1, size, size), linear
+        _invert_factors(roots := precisions.reshape(-1, size, size))
+        return (linear[:, None] @ roots.mT @ roots)[:, 0], roots
 
     def extract(self, statistics: np.ndarray) -> np.ndarray:
         """(utterances, components, 1 + width) -> (utterances, dimension)."""
-        vectors = []
-        for first in range(0, len(statistics), BLOCK_UTTERANCES):
-            terms = self._posterior_terms(statistics[first : first + BLOCK_UTTERANCES])
-            for precision, linear in zip(*terms, strict=True):
-                vectors.append(sposv(precision.T, linear, lower=True, overwrite_a=True)[1])
-        return np.stack(vectors)
+        return np.concatenate([self._posteriors(block)[0] for block in self._blocks(statistics)])
 
-    def improved(self, statistics: np.ndarray) -> "IvectorExtractor":
-        """One step of expectation maximisation, with the prior whitened again afterwards."""
-        components, width, size = self.loadings.shape
-        # One more row, weighing every utterance by 1, gathers the prior's covariance.
-        second, cross = (
-            np.zeros((components + 1, size * size)),
-            np.zeros((components * width, size)),
-        )
-        for first in range(0, len(statistics), BLOCK_UTTERANCES):
-            block = statistics[first : first + BLOCK_UTTERANCES]
-            moments, means = self._posterior_terms(block)
-            for moment, mean in zip(moments, means, strict=True):
-                # LAPACK works in place, and fills the upper triangle only.
-                factor = spotrf(moment.T, lower=True, overwrite_a=True)[0]
-                spotri(factor, lower=True, overwrite_c=True)
-                mean[:] = moment @ mean + mean @ moment - moment.diagonal() * mean
-                moment += mean[:, None] * mean
+    def _blocks(self, statistics: np.ndarray) -> list[np.ndarray]:
+        count = max(BLOCK_VALUES // self.loadings.shape[2] ** 2, 1)
+        return np.split(statistics, range(count, len(statistics), count))
+
+    def _sums(self, statistics: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each component's weighted second moments, then the unweighted; and the cross terms."""
+        second, cross = np.float32(0), np.float32(0)
+        for block in self._blocks(statistics):
+            means, roots = self._posteriors(block)
+            factors = np.concatenate([roots, means[:, None]], axis=1)
+            moments = factors.mT @ factors.copy()
             weights = np.vstack([block[:, :, 0].T, np.ones(len(block), np.float32)])
             second += weights @ moments.reshape(len(block), -1)
             cross += block[:, :, 1:].reshape(len(block), -1).T @ means
-        second = np.triu(second.reshape(-1, size, size))
-        second += np.triu(second, 1).mT + 1e-4 * np.eye(size)
-        loadings = np.linalg.solve(second[:-1], cross.reshape(components, width, size).mT).mT
+        return np.asarray(second), np.asarray(cross)
+
+    def improved(self, statistics: np.ndarray) -> "IvectorExtractor":
+        """One step of expectation maximisation, with the prior whitened again afterwards."""
+        components, _, size = self.loadings.shape
+        second, cross = np.zeros((components + 1, size, size)), np.zeros(self.loadings.shape)
+        shares = np.split(statistics, range(SHARE_UTTERANCES, len(statistics), SHARE_UTTERANCES))
+        for moments, products in map_on_cores(self._sums, shares):
+            second += moments.reshape(second.shape)
+            cross += products.reshape(cross.shape)
+        second += 1e-4 * np.eye(size)
+        loadings = np.linalg.solve(second[:-1], cross.mT).mT
         loadings = loadings @ np.linalg.cholesky(second[-1] / len(statistics))
         return IvectorExtractor(loadings.astype(np.float32))
+
+
+def _invert_factors(matrices: np.ndarray) -> None:
+    """Replace each positive definite matrix by the inverse of its Cholesky factor.
+
+    By halves, which turns the work into batched products. At these sizes LAPACK is slower, and
+    SciPy's holds Python's lock, so that it cannot use several cores.
+    """
+    if (size := matrices.shape[-1]) <= SMALLEST_HALF:
+        matrices[:] = np.linalg.inv(np.linalg.cholesky(matrices))
+        return
+    half = size // 2
+    upper, lower = matrices[:, :half, :half], matrices[:, half:, half:]
+    _invert_factors(upper)
+    corner = matrices[:, half:, :half] @ upper.mT
+    negated = -corner
+    lower += negated @ corner.mT
+    _invert_factors(lower)
+    np.matmul(lower, negated @ upper, out=matrices[:, half:, :half])
+    matrices[:, :half, half:] = 0
 
 
 def train_extractor(

@@ -1,16 +1,17 @@
 """MFCCs as Kaldi's compute-mfcc-feats makes them, and its sliding mean normalisation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
-import scipy.fft
 
 from dtmn_cli.errors import DtmnError
 from dtmn_cli.experiment.settings import MfccSettings
 
 SAMPLE_SCALE = 32768.0  # Kaldi works on 16-bit values
 EPSILON = np.finfo(np.float32).eps
-BLOCK_FRAMES = 256  # a block's frames and spectra stay in the processor's cache
+BLOCK_FRAMES = 224  # a block's frames and spectra stay in the processor's cache
+BAND_FILTERS = 8
+OFFSET_DOMINANCE = 0.99  # of a frame's energy; past it, taking the offset's share off is inexact
 
 _WINDOWS: dict[str, Callable[[int], np.ndarray]] = {
     "povey": lambda size: np.hanning(size) ** 0.85,
@@ -40,10 +41,23 @@ def _mel_filters(options: MfccSettings, rate: int, fft_size: int) -> np.ndarray:
 
 def _cepstral_basis(options: MfccSettings) -> np.ndarray:
     """(bins, cepstra): the DCT, with the lifter folded in."""
-    basis = scipy.fft.dct(np.eye(options.num_mel_bins), norm="ortho")[:, : options.num_ceps]
+    bins, orders = options.num_mel_bins, np.arange(options.num_ceps)
+    basis = np.cos(np.pi / bins * np.outer(np.arange(bins) + 0.5, orders))
+    basis *= np.sqrt(np.where(orders, 2, 1) / bins)
     if lifter := options.cepstral_lifter:
-        basis = basis * (1 + lifter / 2 * np.sin(np.pi * np.arange(options.num_ceps) / lifter))
+        basis *= 1 + lifter / 2 * np.sin(np.pi * orders / lifter)
     return np.asarray(basis, np.float32)
+
+
+def _bands(filters: np.ndarray) -> list[tuple[slice, slice, np.ndarray]]:
+    """Neighbouring filters, the frequencies that they cover, and their weights there."""
+    bands = []
+    for first in range(0, filters.shape[1], BAND_FILTERS):
+        group = slice(first, first + BAND_FILTERS)
+        used = np.flatnonzero(filters[:, group].any(axis=1))
+        covered = slice(used[0], used[-1] + 1) if len(used) else slice(0)
+        bands.append((group, covered, np.ascontiguousarray(filters[covered, group].T, np.float32)))
+    return bands
 
 
 class Mfcc:
@@ -53,63 +67,95 @@ class Mfcc:
         self.shift = int(rate * 0.001 * options.frame_shift)
         rounded = 1 << (self.size - 1).bit_length()
         self.fft_size = rounded if options.round_to_power_of_two else self.size
-        self.window = (SAMPLE_SCALE * _WINDOWS[options.window_type](self.size)).astype(np.float32)
-        # Each row twice, to weigh the squared real and imaginary parts in one product.
-        filters = _mel_filters(options, rate, self.fft_size)
-        self.filters = np.repeat(filters, 2, axis=0).astype(np.float32)
+        # A row for each frame of a block, as equal shapes multiply faster than broadcast ones.
+        self.windows = np.zeros((BLOCK_FRAMES, self.fft_size), np.float32)
+        self.windows[:, : self.size] = SAMPLE_SCALE * _WINDOWS[options.window_type](self.size)
+        self.bands = _bands(_mel_filters(options, rate, self.fft_size) * self.fft_size**2)
         self.basis = _cepstral_basis(options)
 
-    def _padded(self, samples: np.ndarray) -> np.ndarray:
-        """Mirror the edges unless they are snipped. Unlike in Kaldi, a short clip gets a frame."""
-        before = after = 0
-        if not self.options.snip_edges:
-            count = max((len(samples) + self.shift // 2) // self.shift, 1)
-            before = max(self.size // 2 - self.shift // 2, 0)
-            after = (count - 1) * self.shift + self.size - before - len(samples)
-        after = max(after, self.size - before - len(samples), 0)
-        return np.pad(samples, (before, after), "symmetric") if before or after else samples
+    def __call__(self, blocks: Iterable[np.ndarray]) -> np.ndarray:
+        """One clip in blocks of (samples,) in [-1, 1] -> (frames, cepstra).
+
+        Edges that are not snipped are mirrored. Unlike in Kaldi, the shortest clip gets a frame.
+        """
+        size, shift, snipped = self.size, self.shift, self.options.snip_edges
+        before = 0 if snipped else max(size // 2 - shift // 2, 0)
+        parts, held, total = list[np.ndarray](), np.zeros(0, np.float32), 0
+        for block in blocks:
+            # The last frames wait for the clip's end, which may have to be mirrored.
+            if (ready := (len(held) - 2 * size) // shift) > 0:
+                held, before = _mirrored(held, before, 0), 0
+                parts.append(self._cepstra(held, ready))
+                held = held[ready * shift :]
+            block, total = self._dithered(block, total), total + len(block)
+            held = np.concatenate([held, block]) if len(held) else block
+        count = (total - size) // shift + 1 if snipped else (total + shift // 2) // shift
+        count = max(count, 1) - sum(map(len, parts))
+        after = max((count - 1) * shift + size - before - len(held), 0)
+        last = self._cepstra(_mirrored(held, before, after), count)
+        return np.concatenate([*parts, last]) if parts else last
+
+    def _dithered(self, block: np.ndarray, position: int) -> np.ndarray:
+        block = np.ascontiguousarray(block, np.float32)
+        if not self.options.dither:
+            return block
+        rng = np.random.default_rng([position, len(block)])
+        scale = np.float32(self.options.dither / SAMPLE_SCALE)
+        return np.asarray(block + scale * rng.standard_normal(len(block), np.float32))
 
     def _frames(self, span: np.ndarray, count: int) -> np.ndarray:
         """A view of overlapping frames, without the slow checks of sliding_window_view."""
         return np.ndarray((count, self.size), np.float32, span, 0, (4 * self.shift, 4))
 
-    def __call__(self, samples: np.ndarray) -> np.ndarray:
-        """(samples,) in [-1, 1] -> (frames, cepstra)."""
-        options, samples = self.options, self._padded(np.ascontiguousarray(samples, np.float32))
-        if options.dither:
-            noise = np.random.default_rng(len(samples)).standard_normal(len(samples), np.float32)
-            samples = samples + noise * np.float32(options.dither / SAMPLE_SCALE)
+    @np.errstate()  # puts the buffer size back
+    def _cepstra(self, samples: np.ndarray, count: int) -> np.ndarray:
+        """Of the first `count` frames."""
+        np.setbufsize(16)  # or NumPy copies strided rows into buffers before it works on them
+        options, raw = self.options, self._frames(samples, count)
         emphasis = np.float32(options.preemphasis_coefficient)
-        count = (len(samples) - self.size) // self.shift + 1
-        cepstra = np.empty((count, options.num_ceps), np.float32)
-        padded = np.zeros((min(BLOCK_FRAMES, count), self.fft_size), np.float32)
-        for first in range(0, count, BLOCK_FRAMES):
-            out = cepstra[first : first + BLOCK_FRAMES]
-            span = samples[first * self.shift :][: (len(out) - 1) * self.shift + self.size]
-            raw = self._frames(span, len(out))
-            frames = padded[: len(out), : self.size]
-            offset = np.einsum("ij->i", raw)[:, None] * np.float32(
-                options.remove_dc_offset / self.size
-            )
-            if options.use_energy and options.raw_energy:
-                np.subtract(raw, offset, out=frames)
-                energy = np.vecdot(frames, frames) * np.float32(SAMPLE_SCALE**2)
-            # Pre-emphasis is linear, so it runs once on the signal and not on overlapping frames.
-            emphasised = np.empty_like(span)
-            emphasised[0] = 0
-            np.subtract(span[1:], emphasis * span[:-1], out=emphasised[1:])
-            windows = self._frames(emphasised, len(out))
-            np.subtract(windows, offset * (1 - emphasis), out=frames)
-            frames[:, :1] = (raw[:, :1] - offset) * (1 - emphasis)
-            frames *= self.window
-            if options.use_energy and not options.raw_energy:
-                energy = np.vecdot(frames, frames)
-            parts = scipy.fft.rfft(padded[: len(out)]).view(np.float32)
-            mel = np.square(parts, out=parts) @ self.filters
-            np.matmul(np.log(np.maximum(mel, EPSILON, out=mel), out=mel), self.basis, out=out)
-            if options.use_energy:
-                out[:, 0] = np.log(np.maximum(energy, max(float(EPSILON), options.energy_floor)))
-        return cepstra
+        offsets = np.einsum("ij->i", raw) * np.float32(options.remove_dc_offset / self.size)
+        energy = _energy(raw, offsets)
+        # Pre-emphasis is linear, so it runs once on the signal and not on overlapping frames.
+        emphasised = np.empty_like(samples)
+        np.multiply(samples[:-1], -emphasis, out=emphasised[1:])
+        emphasised[1:] += samples[1:]
+        emphasised[0], firsts = 0, (1 - emphasis) * (raw[:, 0] - offsets)
+        windows, offsets = self._frames(emphasised, count), (1 - emphasis) * offsets[:, None]
+        mel = np.empty((options.num_mel_bins, count), np.float32)
+        room = np.empty((min(BLOCK_FRAMES, count), self.fft_size), np.float32)
+        room[:, self.size :] = 0
+        spectra: np.ndarray = np.empty((len(room), self.fft_size // 2 + 1), np.complex64)
+        for first in range(0, count, len(room)):
+            rows, frames = slice(first, first + len(room)), room[: count - first]
+            np.subtract(windows[rows], offsets[rows], out=frames[:, : self.size])
+            frames[:, 0] = firsts[rows]
+            frames *= self.windows[: len(frames)]
+            if not options.raw_energy:
+                energy[rows] = np.vecdot(frames, frames)
+            # Unscaled, NumPy's transform would run in float64. The filters undo the scale.
+            spectrum = np.fft.rfft(frames, norm="forward", out=spectra[: len(frames)])
+            power = np.abs(spectrum)
+            power *= power
+            for group, covered, weights in self.bands:
+                np.matmul(weights, power[:, covered].T, out=mel[group, rows])
+        cepstra = np.log(np.maximum(mel, EPSILON, out=mel), out=mel).T @ self.basis
+        if options.use_energy:
+            cepstra[:, 0] = np.log(np.maximum(energy, max(float(EPSILON), options.energy_floor)))
+        return np.asarray(cepstra)
+
+
+def _mirrored(samples: np.ndarray, before: int, after: int) -> np.ndarray:
+    return np.pad(samples, (before, after), "symmetric") if before or after else samples
+
+
+def _energy(frames: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Each frame's energy about its offset."""
+    whole, steady = np.vecdot(frames, frames), frames.shape[1] * offsets**2
+    energy = whole - steady
+    if (rows := steady > OFFSET_DOMINANCE * whole).any():
+        centred = frames[rows] - offsets[rows, None]
+        energy[rows] = np.vecdot(centred, centred)
+    return np.asarray(energy * np.float32(SAMPLE_SCALE**2))
 
 
 def remove_sliding_mean(features: np.ndarray, window: int) -> np.ndarray:

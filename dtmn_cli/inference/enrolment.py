@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from dtmn_cli.audio.decode import joined
 from dtmn_cli.corpus.events import build_data_dir
 from dtmn_cli.corpus.importers.tabular import table_events
 from dtmn_cli.corpus.names import make_speaker_ids, match_labels
@@ -34,9 +35,8 @@ def read_enrolment(table: Path | None, recogniser: Recogniser) -> dict[str, Enro
                 f"{table}: the model has no class '{state}'. Give a label column. "
                 f"{suggest(state, recogniser.classes)}"
             )
-        clips = dict(
-            read_clips((data.recordings[u.recording], [u]), recogniser.front_end.rate, False)
-        )
+        cuts, rate = (data.recordings[u.recording], [u]), recogniser.front_end.rate
+        clips = {key: joined(clip) for key, clip in read_clips(cuts, rate, False)}
         scores = recogniser.describe(recogniser.featurise(clips), embed=False).scores[0]
         enrolled[u.speaker].append((scores, recogniser.classes.index(label)))
     # Data directories know speakers by their ids, and `analyze` by their names.

@@ -7,9 +7,9 @@ import numpy as np
 
 from dtmn_cli.console import progress
 from dtmn_cli.corpus.sequences import Sequence, Step
-from dtmn_cli.experiment.device import map_on_cores
 from dtmn_cli.experiment.product import FORMAT
 from dtmn_cli.experiment.settings import PredictSettings
+from dtmn_cli.experiment.threads import map_on_cores
 from dtmn_cli.inference.adaptation import Enrolment
 from dtmn_cli.inference.listener import estimated_gender
 from dtmn_cli.inference.recogniser import Description, Recogniser

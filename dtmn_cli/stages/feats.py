@@ -11,6 +11,7 @@ from dtmn_cli.experiment import weights
 from dtmn_cli.experiment.experiment import Experiment, Runtime
 from dtmn_cli.experiment.product import Workspace
 from dtmn_cli.experiment.settings import Settings
+from dtmn_cli.experiment.threads import map_on_cores
 from dtmn_cli.experiment.weights import MODEL_FILE
 from dtmn_cli.features.extract import Target, extract
 from dtmn_cli.features.frontend import ENCODER_RATE, FrontEnd
@@ -57,9 +58,10 @@ def add_ivectors(front_end: FrontEnd, store: FeatureStore, target: Target) -> No
         return
     vectors = []
     with progress(f"I-vectors of {target.folder.name}", len(store)) as advance:
-        for rows in store.blocks():
-            vectors += list(front_end.ivectors([store.matrix(row) for row in rows]))
-            advance(len(rows))
+        blocks = ([store.matrix(row) for row in rows] for rows in store.blocks())
+        for found in map_on_cores(front_end.ivectors, blocks):
+            vectors += list(found)
+            advance(len(found))
     write_indexed(target.folder / "ivectors.ark", zip(store.ids, vectors, strict=True), target.home)
 
 

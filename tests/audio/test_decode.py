@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from dtmn_cli.audio.augment import augment
 from dtmn_cli.audio.channels import one_channel
-from dtmn_cli.audio.decode import open_audio
+from dtmn_cli.audio.decode import joined, open_audio
 from dtmn_cli.audio.resample import resample, resample_blocks
 from dtmn_cli.corpus.listing import find_audio
 from dtmn_cli.errors import DtmnError
@@ -132,12 +132,28 @@ def test_resampling_in_blocks_equals_resampling_whole(rate, cuts):
 
 
 def test_channels_are_never_mixed(tmp_path):
+    def chosen(*channels, asked=None):
+        soundfile.write(path := tmp_path / "a.wav", np.stack(channels, 1), 16_000, "FLOAT")
+        with open_audio(path) as audio:
+            return joined(one_channel(audio.blocks(), audio, asked))
+
     left, right = write_noise(tmp_path / "two.wav", seconds=3, channels=2).T
-    assert (one_channel(np.stack([0.5 * left, -left]), 16_000, None, "x") == -left).all()
-    assert (one_channel(np.stack([0 * left, right]), 16_000, None, "x") == right).all()
-    assert (one_channel(np.stack([left, right]), 16_000, 1, "x") == right).all()
+    assert (chosen(0.5 * left, -left) == -left).all()
+    assert (chosen(0 * left, right) == right).all()
+    assert (chosen(left, right, asked=1) == right).all()
     with pytest.raises(DtmnError, match="different sounds"):
-        one_channel(np.stack([left, right]), 16_000, None, "x")
+        chosen(left, right)
+
+
+@pytest.mark.parametrize("name", ["long.wav", "long.ogg"])
+def test_long_and_nested_spans_come_in_blocks(tmp_path, name):
+    write_noise(path := tmp_path / name, seconds=70, rate=8000)
+    whole, spans = read(path)[0], [(1, 65), (2, 3), (40, 69), (68, None)]
+    with open_audio(path) as audio:
+        for (start, end), blocks in zip(spans, audio.span_blocks(spans), strict=True):
+            parts = list(blocks)
+            assert max(part.shape[1] for part in parts) <= 30 * 8000
+            assert (joined(parts) == whole[:, 8000 * start : end and 8000 * end]).all()
 
 
 def test_even_copies_are_telephone_band(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from dtmn_cli.errors import DtmnError
 from dtmn_cli.experiment.settings import MfccSettings
 from dtmn_cli.features.archive import read_matrix, write_archive
-from dtmn_cli.features.ivector import Ubm, train_extractor, train_ubm
+from dtmn_cli.features.ivector import MAX_COUNT, IvectorExtractor, Ubm, train_extractor, train_ubm
 from dtmn_cli.features.mfcc import Mfcc, remove_sliding_mean
 from tests.support import SHARED, needs_shared, write_noise
 
@@ -57,14 +57,28 @@ def test_mfccs_are_kaldis(tmp_path, rate, changes):
         MfccSettings(**changes),
     )
     np.testing.assert_allclose(
-        Mfcc(settings, rate)(samples), kaldi_mfcc(samples, rate, settings), atol=5e-3
+        Mfcc(settings, rate)([samples]), kaldi_mfcc(samples, rate, settings), atol=5e-3
     )
 
 
 @pytest.mark.parametrize("length", [1, 100, 16_000])
 def test_very_short_and_silent_clips_have_finite_features(length):
-    features = Mfcc(MfccSettings(), 16_000)(np.zeros(length, np.float32))
+    features = Mfcc(MfccSettings(), 16_000)([np.zeros(length, np.float32)])
     assert len(features) and np.isfinite(features).all()
+
+
+@pytest.mark.parametrize("snipped", [True, False])
+@pytest.mark.parametrize("cuts", [[1], [500, 501, 5000], [15_990], range(100, 16_000, 100)])
+def test_a_clip_in_blocks_gives_the_same_frames(tmp_path, snipped, cuts):
+    samples = write_noise(tmp_path / "a.wav")[:, 0]
+    mfcc = Mfcc(MfccSettings(snip_edges=snipped), 16_000)
+    np.testing.assert_allclose(mfcc(np.split(samples, cuts)), mfcc([samples]), atol=1e-3)
+
+
+def test_faint_sound_on_a_large_offset_keeps_its_energy():
+    samples = np.float32(np.random.default_rng(0).integers(-1, 2, 8000) + 3000) / 32768
+    ours, kaldis = Mfcc(MfccSettings(), 8000)([samples]), kaldi_mfcc(samples, 8000, MfccSettings())
+    np.testing.assert_allclose(ours[:, 0], kaldis[:, 0], atol=5e-3)
 
 
 def test_the_sliding_mean_is_centred_and_keeps_its_length_at_the_edges():
@@ -93,6 +107,19 @@ def test_ivectors_recover_planted_factors():
     residual = np.linalg.lstsq(found, factors)[1]
     assert (residual / np.sum(factors**2, axis=0) < 0.02).all()
     np.testing.assert_allclose(np.cov(found.T), np.eye(3), atol=0.1)
+
+
+@pytest.mark.parametrize("frames", [3, 300, MAX_COUNT])
+def test_an_ivector_is_the_exact_posterior_mean(frames):
+    rng = np.random.default_rng(0)
+    loadings = rng.normal(size=(8, 13, 61)) * np.logspace(0, -2, 61) @ rng.normal(0, 0.1, (61, 61))
+    counts = frames * rng.dirichlet(np.ones(8))
+    sums = counts[:, None] * (loadings @ rng.normal(size=61))
+    precision = np.eye(61) + np.einsum("c,cwi,cwj->ij", counts, loadings, loadings)
+    exact = np.linalg.solve(precision, np.einsum("cw,cwi->i", sums, loadings))
+    statistics = np.float32(np.column_stack([counts, sums]))[None]
+    found = IvectorExtractor(np.float32(loadings)).extract(statistics)[0]
+    assert np.linalg.norm(found - exact) < 0.01 * np.linalg.norm(exact)
 
 
 def test_archives_pass_both_ways_with_kaldis_code(tmp_path):

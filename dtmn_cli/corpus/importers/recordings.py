@@ -23,7 +23,7 @@ def _by_cepstra(finder: SpeechFinder) -> tuple[list[Piece], str]:
     mfcc, pieces, vectors = Mfcc(MfccSettings(num_ceps=20, num_mel_bins=30), RATE), [], []
     for batch in finder.batches():
         pieces += [piece for piece, _ in batch]
-        vectors += [summarise(mfcc(clip)[:, 1:]) for _, clip in batch if finder.clusters]
+        vectors += [summarise(mfcc([clip])[:, 1:]) for _, clip in batch if finder.clusters]
     prints = np.array(vectors)
     if vectors:
         prints = unit((prints - prints.mean(axis=0)) / (prints.std(axis=0) + 1e-6) + 1)
