@@ -15,6 +15,7 @@ from dtmn_cli.features.store import FeatureStore
 from dtmn_cli.models.frames import Frames
 
 SAMPLE_ROWS = 4096
+KEPT_MEAN_DISTURBANCE = 0.2
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class View(NamedTuple):
 
     remove_mean: bool = False
     ivectors: bool = False
+
+    def disturbance(self, amount: float) -> float:
+        """A mean that is kept tells loudness and tilt, which the full amount would drown."""
+        return amount if self.remove_mean else KEPT_MEAN_DISTURBANCE * amount
 
 
 @dataclass(frozen=True)

@@ -157,15 +157,17 @@ class SdtecTrainer:
             relation = torch.from_numpy(relation_matrix(groups, pairs[:, 2])).to(
                 device, non_blocking=True
             )
+        noise = settings.noise
         if self.rotated is None:
-            frames = self.feeder(rows, settings.crop_frames, rng)
+            frames, noise = (
+                self.feeder(rows, settings.crop_frames, rng),
+                self.feeder.view.disturbance(noise),
+            )
             anchors = torch.from_numpy(groups).to(device, non_blocking=True) if self.tuned else None
         else:
             values = self.rotated[torch.from_numpy(rows)]
             frames = Frames(values, torch.ones(len(rows), dtype=torch.long), values[:, :0])
-        return objective(
-            self.network, frames, relation, weights, settings.noise, self.tuned, anchors
-        )
+        return objective(self.network, frames, relation, weights, noise, self.tuned, anchors)
 
     def _fit(
         self,

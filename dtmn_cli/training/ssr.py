@@ -11,7 +11,7 @@ from dtmn_cli.console import progress, say
 from dtmn_cli.experiment.settings import SsrSettings
 from dtmn_cli.models.frames import Frames
 from dtmn_cli.models.ridge import RidgeSums, span_of
-from dtmn_cli.models.speaker import SpeakerModel
+from dtmn_cli.models.speaker import SpeakerModel, fit_temperature
 from dtmn_cli.models.ssr import LinearHead, XVector, XVectorEnsemble
 from dtmn_cli.training.data import (
     BalancedSampler,
@@ -24,7 +24,7 @@ from dtmn_cli.training.data import (
 from dtmn_cli.training.loop import Curve, Losses, Schedule, Session, fit
 
 LABEL_SMOOTHING = 0.1
-DEPARTURE_HANDICAP = 1.15  # a few held-out speakers favour the wrong view by up to this much
+DEPARTURE_HANDICAP = 1.05  # a few held-out speakers favour the wrong view by up to this much
 
 
 class FittedSsr(NamedTuple):
@@ -131,7 +131,10 @@ def _fit_member(
         batch = draw(settings.batch, rng)
         targets = torch.from_numpy(labels[batch]).to(session.device, non_blocking=True)
         return xvector_losses(
-            network, feed(batch, settings.crop_frames, rng), targets, settings.noise
+            network,
+            feed(batch, settings.crop_frames, rng),
+            targets,
+            view.disturbance(settings.noise),
         )
 
     curve = fit(name, network, losses, Schedule(settings.steps, settings.learning_rate), session)
@@ -164,7 +167,9 @@ def _fit_xvectors(
         if dev and len(rows := np.flatnonzero(dev.labels >= 0)):
             more = Feeder(dev.store, view, session.device).apply(tried[view].network, rows)
             scores, truth = np.vstack([scores, more]), np.concatenate([truth, dev.labels[rows]])
-        loss = F.cross_entropy(torch.from_numpy(scores), torch.from_numpy(truth)).item()
+        # Calibrated first, as a network that was disturbed less is too sure of itself.
+        logits = torch.from_numpy(scores / fit_temperature(scores, truth))
+        loss = F.cross_entropy(logits, torch.from_numpy(truth)).item()
         return loss * (1 if view == views[0] else DEPARTURE_HANDICAP)
 
     view = min(views, key=loss_on_new_speakers)
