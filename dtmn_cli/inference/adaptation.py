@@ -1,29 +1,53 @@
 """Probabilities for one speaker's utterances, adapted to that speaker."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from dtmn_cli.models.speaker import MEMORY_STEPS, SpeakerModel, SpeakerTracker
+from dtmn_cli.models.chain import Hmm
+from dtmn_cli.models.speaker import SpeakerModel
+from dtmn_cli.models.tracker import MEMORY_STEPS, SpeakerTracker
 
 Enrolment = Sequence[tuple[np.ndarray, int]]  # scores of clips whose class is known
 
 
-def start_tracker(model: SpeakerModel, enrolled: Enrolment, forgets: bool = True) -> SpeakerTracker:
-    tracker = SpeakerTracker(model, forgets)
+class Guide(NamedTuple):
+    """The dynamics that the utterances' labels follow, in runs of `lengths`."""
+
+    chain: Hmm
+    lengths: Sequence[int]
+
+
+def start_tracker(
+    model: SpeakerModel, enrolled: Enrolment, forgets: bool = True, chain: Hmm | None = None
+) -> SpeakerTracker:
+    tracker = SpeakerTracker(model, forgets, chain)
     for scores, label in enrolled:
         tracker.enrol(scores, label)
     return tracker
 
 
 def adapted(
-    model: SpeakerModel, scores: np.ndarray, offline: bool, enrolled: Enrolment = ()
+    model: SpeakerModel,
+    scores: np.ndarray,
+    offline: bool,
+    enrolled: Enrolment = (),
+    guide: Guide | None = None,
 ) -> np.ndarray:
     """Causally, each utterance sees those before it; offline, its stretch of the recording."""
     if len(scores) == 1 and not enrolled:
         return model.alone(scores)
+    chain, fresh = guide.chain if guide else None, np.zeros(len(scores), bool)
+    if guide:
+        fresh[np.cumsum(guide.lengths)[:-1]] = True
     if not offline:
-        tracker = start_tracker(model, enrolled)
-        return np.stack([tracker.step(row) for row in scores])
-    stretches = np.array_split(scores, -(-len(scores) // MEMORY_STEPS))
-    return np.vstack([start_tracker(model, enrolled, False).smooth(part) for part in stretches])
+        tracker = start_tracker(model, enrolled, True, chain)
+        return np.stack([tracker.step(*step) for step in zip(scores, fresh, strict=True)])
+    stretches = np.array_split(np.arange(len(scores)), -(-len(scores) // MEMORY_STEPS))
+    return np.vstack(
+        [
+            start_tracker(model, enrolled, False, chain).smooth(scores[part], fresh[part])
+            for part in stretches
+        ]
+    )

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dtmn_cli.models.chain import Packing, forward_backward
+from dtmn_cli.models.chain import Hmm, Packing, forward_backward
 from dtmn_cli.models.sdtec import Autoencoder
 from dtmn_cli.models.tdnn import MarkovNetwork, Tdnn
 
@@ -50,6 +51,12 @@ class Context:
     clusters: Autoencoder
     network: Tdnn
     config: dict[str, Any]
+
+    @cached_property
+    def guide(self) -> Hmm | None:
+        """The HMM, where adaptation follows it."""
+        tables = (self.network.get_buffer(name).double().cpu().numpy() for name in Hmm._fields)
+        return Hmm(*tables) if self.config["guided"] else None
 
     def inputs(self, probabilities: np.ndarray, embeddings: np.ndarray) -> tuple[Tensor, Tensor]:
         return step_inputs(probabilities, embeddings, self.clusters, self.config["inputs"])

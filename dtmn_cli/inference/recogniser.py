@@ -18,7 +18,7 @@ from dtmn_cli.experiment.settings import PredictSettings
 from dtmn_cli.experiment.weights import MODEL_FILE, Stored
 from dtmn_cli.features.frontend import FrontEnd
 from dtmn_cli.features.store import FeatureStore
-from dtmn_cli.inference.adaptation import Enrolment, adapted, start_tracker
+from dtmn_cli.inference.adaptation import Enrolment, Guide, adapted, start_tracker
 from dtmn_cli.inference.context import Context
 from dtmn_cli.inference.listener import Listener
 from dtmn_cli.inference.parts import Classifier, restore_autoencoder, restore_tdnn
@@ -40,6 +40,12 @@ class Decoded(NamedTuple):
 
     final: np.ndarray
     context_free: np.ndarray
+
+
+class _Track(NamedTuple):
+    sequence: Sequence
+    rows: np.ndarray  # of the description, a step each
+    lengths: list[int]  # of the runs that the DTMN decodes; empty where it is not used
 
 
 def gather_parts(experiment: Experiment, names: tuple[str, ...] = PARTS) -> Stored:
@@ -114,33 +120,34 @@ class Recogniser:
 
     def _adapt(
         self,
-        sequences: list[Sequence],
-        rows: list[np.ndarray],
+        tracks: list[_Track],
         scores: np.ndarray,
         offline: bool,
         enrolled: Mapping[str, Enrolment],
     ) -> np.ndarray:
-        model = self.classifier.speakers
-        if not offline:
-            pairs = zip(sequences, rows, strict=True)
-            return np.vstack(
-                [
-                    adapted(model, scores[own], False, enrolled.get(s.speaker, ()))
-                    for s, own in pairs
-                ]
-            )
-        # Offline, a speaker's separate clips are pooled, each once; a recording stands by itself.
-        pools = defaultdict[tuple[str, str], dict[int, None]](dict)
-        for sequence, own in zip(sequences, rows, strict=True):
-            separate = sequence.listed or len(own) == 1
-            pools[sequence.speaker, "" if separate else sequence.recording] |= dict.fromkeys(own)
-        probabilities = np.zeros(scores.shape)
-        for (speaker, recording), members in pools.items():
-            own = np.array(list(members))
-            if not recording:  # names often sort by label, which must not inform a prediction
-                own = np.random.default_rng(0).permutation(np.sort(own))
-            probabilities[own] = adapted(model, scores[own], True, enrolled.get(speaker, ()))
-        return np.asarray(probabilities[np.concatenate(rows)])
+        """Causally, a sequence stands by itself. Offline, a speaker's separate ones are pooled."""
+        pools = defaultdict[tuple[str, object, bool], list[_Track]](list)
+        for at, track in enumerate(tracks):
+            sequence, several = track.sequence, len(track.rows) > 1
+            separate = offline and (sequence.listed or not several)
+            guided = bool(track.lengths and several and self.context and self.context.guide)
+            pools[sequence.speaker, None if separate else at, guided].append(track)
+        model, found = self.classifier.speakers, dict[int, np.ndarray]()
+        for (speaker, place, guided), pool in pools.items():
+            rows, known = np.concatenate([t.rows for t in pool]), enrolled.get(speaker, ())
+            if guided and self.context and self.context.guide:
+                guide = Guide(self.context.guide, [n for track in pool for n in track.lengths])
+                probabilities = adapted(model, scores[rows], offline, known, guide)
+            elif place is None:  # each clip once, and shuffled, as names often sort by label
+                clips, positions = np.unique(rows, return_inverse=True)
+                order = np.random.default_rng(0).permutation(len(clips))
+                shuffled = adapted(model, scores[clips[order]], True, known)
+                probabilities = shuffled[order.argsort()[positions]]
+            else:
+                probabilities = adapted(model, scores[rows], offline, known)
+            ends = np.cumsum([len(track.rows) for track in pool])[:-1]
+            found |= zip(map(id, pool), np.split(probabilities, ends), strict=True)
+        return np.vstack([found[id(track)] for track in tracks])
 
     def decode(
         self,
@@ -151,23 +158,19 @@ class Recogniser:
         enrolled: Mapping[str, Enrolment] | None = None,
     ) -> Decoded:
         """`constructed` names the sequences whose order is invented."""
-        row_of = {key: row for row, key in enumerate(description.ids)}
-        rows = [np.array([row_of[step.utterance] for step in s.steps]) for s in sequences]
-        steps, offline = np.concatenate(rows), settings.mode == "offline"
+        row_of, tracks = {key: row for row, key in enumerate(description.ids)}, []
+        for s in sequences:
+            context = self.context_for(settings, s.recording in constructed)
+            parts = runs(s.steps, context.config["max_gap"]) if context else []
+            rows = np.array([row_of[step.utterance] for step in s.steps])
+            tracks.append(_Track(s, rows, [len(run) for run in parts]))
+        steps, offline = np.concatenate([t.rows for t in tracks]), settings.mode == "offline"
         alone = self.classifier.speakers.alone(description.scores)[steps]
         final = alone.copy()
         if self.adapts or enrolled:
-            final = self._adapt(sequences, rows, description.scores, offline, enrolled or {})
-        wanted = [bool(self.context_for(settings, s.recording in constructed)) for s in sequences]
-        if self.context and any(wanted):
-            chosen = np.repeat(wanted, [len(own) for own in rows])
-            gap = self.context.config["max_gap"]
-            lengths = [
-                len(run)
-                for s, w in zip(sequences, wanted, strict=True)
-                if w
-                for run in runs(s.steps, gap)
-            ]
+            final = self._adapt(tracks, description.scores, offline, enrolled or {})
+        if self.context and (lengths := [n for track in tracks for n in track.lengths]):
+            chosen = np.repeat([bool(t.lengths) for t in tracks], [len(t.rows) for t in tracks])
             embeddings = description.embeddings[steps[chosen]]
             final[chosen] = self.context.decode(final[chosen], embeddings, lengths, offline)
         return Decoded(final, alone)
@@ -180,22 +183,22 @@ class LiveSpeaker:
         self, recogniser: Recogniser, settings: PredictSettings, enrolled: Enrolment
     ) -> None:
         self.model = recogniser.classifier.speakers
-        self.tracker = (
-            start_tracker(self.model, enrolled) if recogniser.adapts or enrolled else None
-        )
         self.context = recogniser.context_for(settings, constructed=False)
+        chain, adapts = self.context.guide if self.context else None, recogniser.adapts or enrolled
+        self.tracker = start_tracker(self.model, enrolled, chain=chain) if adapts else None
         self.history, self.silent_since = torch.empty(0), -np.inf
 
     @torch.no_grad()
     def step(
         self, scores: np.ndarray, embedding: np.ndarray, start: Seconds, end: Seconds
     ) -> np.ndarray:
+        fresh = bool(self.context and start - self.silent_since > self.context.config["max_gap"])
         probabilities = (
-            self.tracker.step(scores) if self.tracker else self.model.alone(scores[None])[0]
+            self.tracker.step(scores, fresh) if self.tracker else self.model.alone(scores[None])[0]
         )
         if not self.context:
             return np.asarray(probabilities)
-        if start - self.silent_since > self.context.config["max_gap"]:
+        if fresh:
             self.history = self.context.network.blank_history(1)
         inputs = self.context.inputs(probabilities[None], embedding[None])
         self.history, self.silent_since = self.context.network.advance(self.history, *inputs), end

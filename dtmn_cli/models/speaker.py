@@ -13,12 +13,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.linalg
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, logsumexp, softmax
+from scipy.special import log_softmax, softmax
 
-HYPOTHESES = 64
 # Dirichlet priors on a speaker's mix of states: mostly one, any mix, or all alike.
 CONCENTRATIONS = np.array([0.1, 1.0, 30.0])
-MEMORY_STEPS = 100
 PRIOR_OFFSET, PRIOR_MANNER = 0.3, 0.3  # variances, in units of the noise, where data is scarce
 FOREIGN_CONTRAST, FOREIGN_OFFSET, NEUTRAL_LEAN = 0.72, 0.3, 40.0
 TEMPERATURES = (0.25, 50.0)
@@ -121,83 +119,3 @@ def _class_means(x: np.ndarray, labels: np.ndarray, corners: np.ndarray) -> np.n
     # Scores that run against the labels do so by chance, and must not turn the classifier round.
     trust, scale = (counts / (counts + 3))[:, None] * (scale > 0), max(scale, 0.1 * x.std())
     return np.asarray(trust * means + (1 - trust) * (centre + scale * corners))
-
-
-class SpeakerTracker:
-    """A particle filter over one speaker's labels so far; offsets are integrated out exactly."""
-
-    def __init__(self, model: SpeakerModel, forgets: bool = True) -> None:
-        self.model, self.retention = model, 1 - forgets / MEMORY_STEPS
-        self.weights = np.ones(1)  # (hypotheses,)
-        self.counts = np.zeros((1, len(model.means)))  # utterances of each class
-        self.known = np.zeros(
-            len(model.means)
-        )  # of those, the enrolled: they say nothing of the mix
-        self.sums = np.zeros((1, *model.means.shape))  # their residuals
-        self.mixes = np.full((1, len(CONCENTRATIONS)), 1 / len(CONCENTRATIONS))
-        self._rng = np.random.default_rng(0)
-
-    def enrol(self, scores: np.ndarray, label: int) -> None:
-        """Learn from an utterance whose class is known."""
-        self.counts[:, label] += 1
-        self.known[label] += 1
-        self.sums[:, label] += scores @ self.model.projection - self.model.means[label]
-
-    def _predict(
-        self, residuals: np.ndarray, counts: np.ndarray, sums: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Log joint (hypotheses, classes), and the prior (hypotheses, classes, concentrations)."""
-        model = self.model
-        shrink = 1 / (1 + counts * model.manner)
-        precision = 1 / model.offset + np.vecdot(counts, shrink)[:, None]
-        offset = (shrink[:, None] @ sums) / precision[:, None]
-        shrink = shrink[:, :, None]
-        variance = 1 + shrink * (model.manner + shrink / precision[:, None])
-        misfit = (residuals - shrink * (offset + model.manner * sums)) ** 2 / variance
-        likelihood = -0.5 * (misfit + np.log(variance)).sum(axis=2) / model.temperature
-        prior = (counts - self.known)[:, :, None] + model.concentrations
-        prior *= self.mixes[:, None] / prior.sum(axis=1, keepdims=True)
-        return likelihood + np.log(prior.sum(axis=2)), prior
-
-    def _advance(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The probabilities, and each new hypothesis's parent and label."""
-        residuals = scores @ self.model.projection - self.model.means
-        joint, prior = self._predict(residuals, self.counts, self.sums)
-        joint = np.exp(joint - joint.max()) * self.weights[:, None] + 1e-300
-        joint /= joint.sum()
-        weights, kept = joint.ravel(), np.arange(joint.size)
-        if joint.size > HYPOTHESES:  # priority sampling: unbiased, and never a duplicate
-            priority = weights / (1 - self._rng.random(joint.size))
-            order = np.argpartition(-priority, HYPOTHESES)
-            kept, weights = order[:HYPOTHESES], np.maximum(weights, priority[order[HYPOTHESES]])
-        parents, labels = np.divmod(kept, joint.shape[1])
-        self.weights = weights[kept] / weights[kept].sum()
-        self.counts, self.sums = (
-            self.retention * self.counts[parents],
-            self.retention * self.sums[parents],
-        )
-        self.known *= self.retention
-        self.counts[np.arange(len(kept)), labels] += 1
-        self.sums[np.arange(len(kept)), labels] += residuals[labels]
-        self.mixes = prior[parents, labels] + 1e-9
-        self.mixes /= self.mixes.sum(axis=1, keepdims=True)
-        return joint.sum(axis=0), parents, labels
-
-    def step(self, scores: np.ndarray) -> np.ndarray:
-        """The next utterance's probabilities, from it and the past alone."""
-        return self._advance(scores)[0]
-
-    def smooth(self, scores: np.ndarray) -> np.ndarray:
-        """Each utterance's probabilities given all the others. The tracker must not forget."""
-        trail = [self._advance(row)[1:] for row in scores]
-        rows = ancestors = np.arange(len(self.weights))
-        out = np.empty(scores.shape)
-        for at in reversed(range(len(scores))):
-            labels, ancestors = trail[at][1][ancestors], trail[at][0][ancestors]
-            residuals = scores[at] @ self.model.projection - self.model.means
-            counts, sums = self.counts.copy(), self.sums.copy()
-            counts[rows, labels] -= 1
-            sums[rows, labels] -= residuals[labels]
-            joint = self._predict(residuals, counts, sums)[0]
-            out[at] = self.weights @ np.exp(joint - logsumexp(joint, axis=1, keepdims=True))
-        return out

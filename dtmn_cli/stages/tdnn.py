@@ -10,7 +10,7 @@ from dtmn_cli.experiment.product import Workspace
 from dtmn_cli.experiment.weights import MODEL_FILE
 from dtmn_cli.features.store import read_index, read_vectors
 from dtmn_cli.files import write_json
-from dtmn_cli.inference.adaptation import adapted
+from dtmn_cli.inference.adaptation import Guide, adapted
 from dtmn_cli.inference.context import step_inputs
 from dtmn_cli.inference.parts import restore_autoencoder, store_network
 from dtmn_cli.models.chain import Hmm
@@ -18,11 +18,13 @@ from dtmn_cli.stages.constraints import speaker_model, stored_scores
 from dtmn_cli.stages.runs import RunSet, training_runs
 from dtmn_cli.stages.sdtec import cluster_logits, stored_embeddings
 from dtmn_cli.training.loop import Session
-from dtmn_cli.training.tdnn import Runs, fit_tdnn
+from dtmn_cli.training.tdnn import Runs, adaptation_guide, fit_tdnn
 
 
 @torch.no_grad()
-def network_inputs(experiment: Experiment, runs: RunSet, device: torch.device) -> Runs:
+def network_inputs(
+    experiment: Experiment, runs: RunSet, chain: Hmm | None, device: torch.device
+) -> Runs:
     """What the network reads at each step, as noisy as it will be for a new speaker."""
     settings, model = experiment.settings.tdnn, speaker_model(experiment)
     clusters = restore_autoencoder(weights.load(experiment.path("sdtec") / MODEL_FILE), device)
@@ -40,7 +42,12 @@ def network_inputs(experiment: Experiment, runs: RunSet, device: torch.device) -
     probabilities = alone[steps]
     if settings.adapt:
         probabilities = np.vstack(
-            [adapted(model, scores[rows], offline=False) for rows in runs.rows]
+            [
+                adapted(
+                    model, scores[rows], False, (), Guide(chain, [len(rows)]) if chain else None
+                )
+                for rows in runs.rows
+            ]
         )
     features, evidence = step_inputs(probabilities, embeddings[steps], clusters, settings.inputs)
     return Runs(features, evidence, torch.from_numpy(runs.labels).to(device), runs.packing)
@@ -56,12 +63,12 @@ def stored_hmm(experiment: Experiment, device: torch.device) -> tuple[Hmm, torch
 def run(experiment: Experiment, space: Workspace, runtime: Runtime) -> None:
     settings = experiment.settings.tdnn
     session = Session(experiment.seed, choose_device(runtime.device), space.scratch)
-    train, held_out = (
-        network_inputs(experiment, runs, session.device) for runs in training_runs(experiment)
-    )
-    hmm, targets = stored_hmm(experiment, session.device)
+    (hmm, targets), sets = stored_hmm(experiment, session.device), training_runs(experiment)
+    guide = adaptation_guide(hmm, sets[0].packing, settings)
+    train, held_out = (network_inputs(experiment, runs, guide, session.device) for runs in sets)
     network, sizes, curve = fit_tdnn(hmm, train, targets, held_out, settings, session)
     config = {"kind": "tdnn", "sizes": sizes, "inputs": settings.inputs, "adapt": settings.adapt}
+    config["guided"] = bool(guide)
     config |= weights.load(experiment.path("hmm") / MODEL_FILE).config
     weights.save(space.out / MODEL_FILE, store_network(network, config))
     write_json(space.out / "curves.json", {"TDNN": curve} if curve else {})

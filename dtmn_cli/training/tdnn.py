@@ -17,6 +17,9 @@ from dtmn_cli.training.loop import Curve, Losses, Review, Schedule, Session, fit
 MIXED_PRECISION_WIDTH = 256  # below it, casting costs more than bfloat16 saves
 FEWEST_TRANSITIONS = 100
 LEAST_CLASS_SHARE = 0.05  # of an equal share, for a class that has clips but is in no sequence
+# Beside the HMM's prediction, much of what the network adds holds for the training speakers only.
+CORRECTION_SHARE = 0.5
+DOUBT_ERRORS = 2  # standard errors by which a correction must win on held-out runs
 EVIDENCE_WEIGHTS = (1.0, 0.7, 0.5, 0.3)
 PRIOR_WEIGHTS = (0.0, 0.3, 0.6, 0.8, 1.0)
 HINDSIGHT_WEIGHTS = (0.0, 0.15, 0.3, 0.5, 0.75, 1.0)
@@ -59,6 +62,14 @@ def tdnn_losses(
     return {"loss": states + named, "hidden states": states, "labels": named}
 
 
+def _standard_error(before: Tensor, after: Tensor, runs: Runs) -> float:
+    """Of the mean change in loss, with whole runs as the independent units."""
+    ratios = ((after + FLOOR) / (before + FLOOR)).gather(1, runs.labels[:, None])
+    changes = ratios.log().flatten().cpu().numpy()
+    totals = np.add.reduceat(changes - changes.mean(), runs.packing.firsts)
+    return float(np.linalg.norm(totals)) / len(changes)
+
+
 @torch.no_grad()
 def _filtered_loss(network: Tdnn, runs: Runs) -> float:
     """The loss with no correction, which is a tempered HMM filter."""
@@ -96,6 +107,21 @@ def _choose_hindsight(network: Tdnn, runs: Runs) -> None:
     network.trust[2] = min(HINDSIGHT_WEIGHTS, key=loss)
 
 
+def _too_few(train: Packing) -> bool:
+    return bool(np.count_nonzero(train.time) < FEWEST_TRANSITIONS)
+
+
+def usable(hmm: Hmm, train: Packing) -> Hmm:
+    """With no class ruled out for want of sequences."""
+    return hmm.lifted(1.0 if _too_few(train) else LEAST_CLASS_SHARE / hmm.emissions.shape[1])
+
+
+def adaptation_guide(hmm: Hmm, train: Packing, settings: TdnnSettings) -> Hmm | None:
+    """The HMM for adaptation to follow, if its predictions are used at all."""
+    guided = settings.adapt and settings.hmm_prior and not _too_few(train)
+    return usable(hmm, train) if guided else None
+
+
 def tdnn_schedule(settings: TdnnSettings) -> Schedule:
     period, wide = max(25, settings.steps // 12), settings.width >= MIXED_PRECISION_WIDTH
     return Schedule(settings.steps, settings.learning_rate, settings.optimiser, period, wide)
@@ -110,10 +136,9 @@ def fit_tdnn(
     sizes["features"] = train.features.shape[1]
     session.seeded("TDNN")
     network = Tdnn(**sizes).to(session.device)
-    too_few = np.count_nonzero(train.packing.time) < FEWEST_TRANSITIONS
-    network.use(hmm.lifted(1.0 if too_few else LEAST_CLASS_SHARE / hmm.emissions.shape[1]))
+    network.use(usable(hmm, train.packing))
     network.input.fit(train.features)
-    if too_few:
+    if _too_few(train.packing):
         say(
             f"Under {FEWEST_TRANSITIONS} labelled transitions are too few to learn from, so "
             "context is not used."
@@ -139,18 +164,27 @@ def fit_tdnn(
             train.labels[now],
         )
 
+    uncorrected = network.labels(
+        network.eval().run(held_out.features, held_out.evidence, held_out.packing)
+    )
+
     def review() -> Review:
         own[:-1] = network.run(train.features, train.evidence, train.packing)
         states = network.run(held_out.features, held_out.evidence, held_out.packing)
-        loss = label_loss(network.labels(states), held_out.labels).item()
-        return Review({"held out": loss}, rank=loss)
+        probabilities = network.labels(states)
+        loss = label_loss(probabilities, held_out.labels).item()
+        doubt = _standard_error(uncorrected, probabilities, held_out) * settings.hmm_prior
+        return Review({"held out": loss, "doubt": doubt}, rank=loss + DOUBT_ERRORS * doubt)
 
     curve = fit("TDNN", network, losses, tdnn_schedule(settings), session, review)
     del network.own
-    best = min(curve, key=lambda point: point["held out"])
+    best = min(curve, key=lambda point: point["held out"] + DOUBT_ERRORS * point.pop("doubt"))
     say(
         f"Held-out loss {curve[0]['held out']:.3f} at the start, {best['held out']:.3f} at "
         f"step {best['step']}, which is kept."
     )
+    if settings.hmm_prior:
+        for parameter in network.layer5.parameters():
+            parameter.data *= CORRECTION_SHARE
     _choose_hindsight(network, held_out)
     return FittedTdnn(network, sizes, curve)

@@ -16,8 +16,9 @@ for corpus in emodb ravdess; do
     dtmn compare --exp-dir "$exp" --runs 3 "${orders[@]/#/--dynamics=}"
   done
 done
-dtmn ablate --exp-dir "$work/ravdess_pretrained"
-dtmn ablate --exp-dir "$work/ravdess_pretrained" --sweep tdnn.inputs=embedding --sweep tdnn.hmm_prior=false
+ablate() { dtmn ablate --exp-dir "$work/ravdess_pretrained" "$@"; }
+ablate --runs 3 --sweep ssr.label_share=0.1 --sweep tdnn.inputs=both,embedding --sweep tdnn.hmm_prior=false
+ablate --runs 1 --set 'ablate.sweeps=[]'
 
 python -m tests.benchmarks.mosi "$DATA/mosi/features.csv" "$work/mosi/all"
 dtmn split-data --data-dir "$work/mosi"
@@ -30,7 +31,7 @@ folds emodb folds --preset pretrained --folds loso --clips-only
 for order in "${orders[@]}"; do
   folds ravdess folds --preset pretrained --folds "$DATA/ravdess/folds.tsv" --dynamics "$order"
 done
-for order in dwell shuffled; do folds emodb small_folds --preset small --dynamics $order; done
-folds emodb dtec_folds --preset small --set sdtec.gamma=0
+for order in dwell shuffled; do folds emodb small_folds --preset small --set sdtec.gamma=30 --dynamics $order; done
+folds emodb small_folds --set sdtec.gamma=0
 
 python -m tests.benchmarks.accuracy

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from dtmn_cli.analysis.metrics import calibration_error
-from dtmn_cli.inference.adaptation import adapted
+from dtmn_cli.inference.adaptation import Guide, adapted
+from dtmn_cli.models.chain import Hmm, Packing, forward_backward
 from dtmn_cli.models.speaker import SpeakerModel
+from tests.support import sample_chain
 
 CLASSES = 5
 
@@ -52,6 +54,32 @@ def test_causal_adaptation_uses_only_the_past(model):
     whole = adapted(model, scores, offline=False)
     np.testing.assert_allclose(whole[:10], adapted(model, scores[:10], offline=False))
     np.testing.assert_allclose(whole[:1], model.alone(scores[:1]))
+
+
+STICKY = 0.9 * np.eye(CLASSES) + 0.1 / CLASSES
+EVEN = np.full(CLASSES, 1 / CLASSES)
+
+
+def test_adaptation_that_follows_the_dynamics_makes_a_filter_err_less(model):
+    rng, hmm = np.random.default_rng(5), Hmm(EVEN, STICKY, np.eye(CLASSES), EVEN)
+    errors = np.zeros(2)
+    for _ in range(100):
+        labels = sample_chain(STICKY, 30, rng)
+        offsets = rng.normal(0, 0.35, CLASSES) + rng.normal(0, 0.3, (30, CLASSES))
+        for at, guide in enumerate([None, Guide(hmm, [30])]):
+            evidence = adapted(model, np.eye(CLASSES)[labels] + offsets, False, guide=guide)
+            filtered = forward_backward(EVEN, STICKY, evidence, Packing([30])).filtered
+            errors[at] += np.sum(filtered.argmax(axis=1) != labels)
+    assert errors[1] < 0.85 * errors[0]
+
+
+def test_a_guide_leaves_its_prior_out(model):
+    scores, _ = next(speakers(1, CLASSES, 3))
+    skewed = np.array([0.9, 0.04, 0.03, 0.02, 0.01])
+    guide = Guide(Hmm(skewed, STICKY, np.eye(CLASSES), skewed), [30])
+    np.testing.assert_allclose(
+        adapted(model, scores, False, guide=guide)[0], model.alone(scores)[0]
+    )
 
 
 def test_enrolment_helps_a_single_clip(model):

@@ -19,13 +19,13 @@ from dtmn_cli.experiment.experiment import Experiment
 from dtmn_cli.models.chain import Packing
 from dtmn_cli.models.hmm import LabelSequences
 from dtmn_cli.stages.constraints import speaker_model, stored_scores
-from dtmn_cli.stages.inputs import speaker_numbers, timed_set
-from dtmn_cli.stages.runs import run_set, runs_as_rows, training_runs
+from dtmn_cli.stages.inputs import classes_of, speaker_numbers, timed_set
+from dtmn_cli.stages.runs import RunSet, run_set, runs_as_rows, training_runs
 from dtmn_cli.stages.studies.trials import System, Tuning
 from dtmn_cli.stages.tdnn import network_inputs
 from dtmn_cli.training.hmm import fit_hmm
 from dtmn_cli.training.loop import Session
-from dtmn_cli.training.tdnn import Runs, fit_tdnn, tdnn_schedule
+from dtmn_cli.training.tdnn import Runs, adaptation_guide, fit_tdnn, tdnn_schedule
 
 # Factors on the experiment's own learning rate and width: the same trials for every network.
 NETWORK_TRIALS = ((1.0, 1.0), (3.0, 1.0), (0.4, 1.0), (2.0, 2.0))
@@ -41,17 +41,19 @@ class _Study:
             )
         self.experiment, self.session = experiment, Session(experiment.seed, choose_device(device))
         fitted, judged = training_runs(experiment)
-        self.train, self.dev = (
-            network_inputs(experiment, runs, self.session.device) for runs in (fitted, judged)
-        )
-        self.classes = self.train.evidence.shape[1]
+        self.classes = len(classes_of(experiment))
         labels = [LabelSequences(runs.labels, runs.packing) for runs in (fitted, judged)]
         self.hmm = fit_hmm(
             labels[0], labels[1], self.classes, experiment.settings.hmm, experiment.seed
         )[0]
+        self.guide = adaptation_guide(self.hmm, fitted.packing, experiment.settings.tdnn)
+        self.train, self.dev = self.inputs(fitted), self.inputs(judged)
         self.targets = torch.from_numpy(self.hmm.follow(*labels[0]).filtered).to(
             self.train.features
         )
+
+    def inputs(self, runs: RunSet) -> Runs:
+        return network_inputs(self.experiment, runs, self.guide, self.session.device)
 
     def network(self, name: str, factors: tuple[float, float], steps: int | None = None) -> Decode:
         own, features = self.experiment.settings.tdnn, self.train.features.shape[1]
@@ -84,9 +86,6 @@ class _Study:
     def systems(self) -> dict[str, System[Decode]]:
         train, seed = self.train, self.experiment.seed
         return {
-            "Adapted, no dynamics": System(
-                lambda _: lambda runs: runs.evidence.argmax(1).cpu().numpy(), [None]
-            ),
             "HMM filter": System(
                 lambda weight: statistical.posterior_filter(train, weight), (1.0, 0.7, 0.5, 0.3)
             ),
@@ -114,7 +113,7 @@ def compare_sequences(
     study = _Study(experiment, dynamics, device)
     data = timed_set(experiment, "test")
     runs = run_set(experiment, "test", runs_as_rows(data, experiment.settings.hmm.max_gap))
-    test, steps = network_inputs(experiment, runs, study.session.device), np.concatenate(runs.rows)
+    test, steps = study.inputs(runs), np.concatenate(runs.rows)
 
     def counted(trial: int, guesses: np.ndarray) -> dict[str, Any]:
         return {
@@ -125,10 +124,11 @@ def compare_sequences(
         }
 
     alone = speaker_model(experiment).alone(stored_scores(experiment, "test"))[steps]
-    results, systems = {"No context": counted(0, alone.argmax(axis=1))}, study.systems()
-    if not experiment.settings.tdnn.adapt or experiment.settings.tdnn.inputs == "embedding":
-        del systems["Adapted, no dynamics"]
-    for name, system in systems.items():
+    results = {"No context": counted(0, alone.argmax(axis=1))}
+    if experiment.settings.tdnn.adapt and experiment.settings.tdnn.inputs != "embedding":
+        unguided = network_inputs(experiment, runs, None, torch.device("cpu")).evidence
+        results["Adapted, no dynamics"] = counted(0, unguided.argmax(1).numpy())
+    for name, system in study.systems().items():
         trial, decode = tuning.best(
             name, system, lambda d: float(np.mean(d(study.dev) != study.dev.labels.cpu().numpy()))
         )
