@@ -32,7 +32,7 @@ def stationary(counts: np.ndarray) -> np.ndarray:
     return row_normalised(counts.sum(axis=1) @ limit)
 
 
-def _listed(values: np.ndarray) -> Any:
+def listed(values: np.ndarray) -> Any:
     """For JSON, with NaN as null."""
     return np.where(np.isfinite(values), np.round(values, 6), None).tolist()  # type: ignore[call-overload]
 
@@ -47,7 +47,7 @@ def _seconds_a_step(turns: Turns) -> np.ndarray:
     )
 
 
-def _counted(turns: Turns, chosen: np.ndarray) -> np.ndarray:
+def counted(turns: Turns, chosen: np.ndarray) -> np.ndarray:
     """The transitions into the `chosen` turns, as labelled."""
     later, size = np.flatnonzero(turns.follows & chosen), len(turns.classes)
     pairs = turns.states[later - 1] * size + turns.states[later]
@@ -59,7 +59,7 @@ def _estimated(
 ) -> np.ndarray:
     later = turns.follows & chosen
     if turns.probabilities is None or not later.any():
-        return _counted(turns, chosen)
+        return counted(turns, chosen)
     rows = np.flatnonzero(later | np.roll(later, -1))
     starts = ~later[rows] | (np.arange(len(rows)) % LONGEST_RUN == 0)
     lengths = np.diff([*np.flatnonzero(starts), len(rows)])
@@ -73,7 +73,7 @@ def _bounds(estimate: np.ndarray, without: list[np.ndarray], margin: np.ndarray 
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # rows never seen
         error = np.nanstd(without, axis=0) * np.sqrt(len(without) - 1)
     reach = np.hypot(stdtrit(len(without) - 1, 0.975) * error, margin)
-    return _listed(np.stack([estimate - reach, estimate + reach], axis=-1).clip(0, 1))
+    return listed(np.stack([estimate - reach, estimate + reach], axis=-1).clip(0, 1))
 
 
 def describe_chain(
@@ -81,7 +81,7 @@ def describe_chain(
 ) -> dict[str, Any]:
     """Plain counts and, for predictions, the estimate that allows for their errors."""
     everything = np.ones(len(turns.states), bool)
-    seen, counts = _counted(turns, everything), _estimated(turns, everything, allowed)
+    seen, counts = counted(turns, everything), _estimated(turns, everything, allowed)
     bias = errors.replanted(counts, allowed) if errors and seen.any() else 0 * counts
     visited = counts.sum(axis=1, keepdims=True) >= 0.5  # less is only the posteriors' doubt
     matrix = row_normalised((np.nan_to_num(row_normalised(counts)) - bias).clip(0) * visited)
@@ -94,14 +94,14 @@ def describe_chain(
         "speakers": len(speakers),
         "transitions": int(seen.sum()),
         "counts": seen.astype(int).tolist(),
-        "counted_matrix": _listed(row_normalised(seen)),
-        "matrix": _listed(matrix),
+        "counted_matrix": listed(row_normalised(seen)),
+        "matrix": listed(matrix),
         "too_little_data": (
             np.minimum(seen.sum(axis=1), counts.sum(axis=1)) < FEW_TRANSITIONS
         ).tolist(),
-        "stationary": _listed(shares),
-        "dwell_steps": _listed(dwell),
-        "dwell_seconds": _listed(dwell * _seconds_a_step(turns)),
+        "stationary": listed(shares),
+        "dwell_steps": listed(dwell),
+        "dwell_seconds": listed(dwell * _seconds_a_step(turns)),
         "matrix_interval": None,
         "stationary_interval": None,
     }

@@ -31,6 +31,10 @@ class Line(NamedTuple):
     groups: tuple[str, ...]
 
 
+# By order (real or constructed), sequence and speaker.
+Sequences = dict[tuple[str, str, str], list[Line]]
+
+
 @dataclass
 class Turns:
     classes: list[str]
@@ -76,8 +80,7 @@ def read_probabilities(table: Table, row: Row, columns: Iterable[str]) -> list[f
     return values
 
 
-def _lines(table: Table, group_by: Sequence[str]) -> dict[tuple[str, str, str], list[Line]]:
-    """Rows by order (real or constructed), sequence and speaker."""
+def _lines(table: Table, group_by: Sequence[str]) -> Sequences:
     within = next((name for name in SEQUENCE_COLUMNS if name in table.columns), "")
     position = next((name for name in POSITION_COLUMNS if name in table.columns), "")
     scored, sequences = probability_columns(table), defaultdict(list)
@@ -130,14 +133,21 @@ def read_turns(paths: Sequence[Path], group_by: Sequence[str], max_gap: float) -
     names = [re.sub(r"\W+", "_", name.casefold()) for name in group_by]
     names = [name for name in names if any(name in table.columns for table in tables)]
     sequences = {key: lines for table in tables for key, lines in _lines(table, names).items()}
+    scored = list(probability_columns(tables[0]).values())
+    return turns_of(sequences, scored, names, max_gap, paths[0])
+
+
+def turns_of(
+    sequences: Sequences, scored: list[str], names: Sequence[str], max_gap: float, source: object
+) -> Turns:
+    """`scored` names the classes of the lines' probabilities, and `names` their groups."""
     real = any(len(lines) > 1 for key, lines in sequences.items() if key[0] != "constructed")
     constructed = not real and any(key[0] == "constructed" for key in sequences)
     spelling = unify_spellings(line.label for lines in sequences.values() for line in lines)
-    scored = list(probability_columns(tables[0]).values())
     classes = scored or sorted(set(spelling.values()) - {""})
     if not 0 < len(classes) <= MAX_CLASSES:
         raise DtmnError(
-            f"{paths[0]} has {len(classes)} different labels; it needs 1 to {MAX_CLASSES}."
+            f"{source} has {len(classes)} different labels; it needs 1 to {MAX_CLASSES}."
         )
     keyed = [
         (number, key[2], line)
@@ -146,7 +156,7 @@ def read_turns(paths: Sequence[Path], group_by: Sequence[str], max_gap: float) -
         for line in _merged(sequences[key], classes)
     ]
     if not keyed:
-        raise DtmnError(f"{paths[0]} has no rows, so there is nothing to count.")
+        raise DtmnError(f"{source} has no rows, so there is nothing to count.")
     numbers, speakers, lines = zip(*keyed, strict=True)
     number_of = {name.casefold(): at for at, name in enumerate(classes)}
     states = np.array(

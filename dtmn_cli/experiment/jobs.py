@@ -13,8 +13,6 @@ from dtmn_cli import console
 from dtmn_cli.errors import DtmnError, ShareDone
 
 MAX_DEFAULT_JOBS = 16
-DEFAULT_SLURM_JOBS = 20
-SLURM_DEFAULTS = {"time": 240, "cpus_per_task": 1, "job_name": "dtmn"}
 
 
 class Task(NamedTuple):
@@ -29,17 +27,13 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _attempt(task: Task) -> str | None:
+def attempt(task: Task) -> str | None:
     """Run a task, and return its fault, so that one bad file does not stop the others."""
     try:
         task.run()
     except DtmnError as error:
         return str(error)
     return None
-
-
-def _attempt_all(tasks: Sequence[Task]) -> list[str | None]:
-    return [_attempt(task) for task in tasks]
 
 
 def _start_worker() -> None:
@@ -76,11 +70,13 @@ class Jobs:
         todo = [task for task in tasks if not task.done]
         workers = min(self.count or (1 if gpu else min(cores(), MAX_DEFAULT_JOBS)), len(todo))
         if self.slurm is not None and todo:
-            results = self._on_slurm(todo, scratch)
+            from dtmn_cli.experiment.slurm import run_array
+
+            results = run_array(todo, self.count, self.slurm, scratch)
         elif workers > 1:
             results = _in_workers(todo, workers, gpu)
         else:
-            results = ((task, _attempt(task)) for task in todo)
+            results = ((task, attempt(task)) for task in todo)
         faults = []
         # A lone task shows its own progress.
         bar = console.progress(what, sum(task.weight for task in todo))
@@ -95,40 +91,6 @@ class Jobs:
             )
         return sorted(set(faults))
 
-    def _on_slurm(self, tasks: Sequence[Task], scratch: Path) -> Iterator[tuple[Task, str | None]]:
-        import submitit
-        from submitit.core.utils import UncompletedJobError
-
-        parameters: dict[str, object] = dict(SLURM_DEFAULTS)
-        for pair in filter(None, (self.slurm or "").split(",")):
-            key, _, value = pair.partition("=")
-            parameters[key.strip().replace("-", "_")] = int(value) if value.isdigit() else value
-        size = min(self.count or DEFAULT_SLURM_JOBS, len(tasks))
-        parts = [tasks[index::size] for index in range(size)]
-        try:
-            executor = submitit.SlurmExecutor(scratch / "slurm")
-            executor.update_parameters(**parameters)
-            jobs = executor.map_array(_attempt_all, parts)
-        except (RuntimeError, ValueError) as error:
-            raise DtmnError(
-                f"Slurm refused the job: {error} Correct --slurm, or drop it."
-            ) from None
-        console.say(f"Submitted {size} Slurm job(s), from {jobs[0].job_id}.")
-        try:
-            for job, part in zip(jobs, parts, strict=True):
-                try:
-                    faults = job.result()
-                except UncompletedJobError:
-                    fault = (
-                        f"Slurm job {job.job_id} failed; see {job.paths.stderr}. "
-                        "A rerun does only what is left."
-                    )
-                    faults = [fault] * len(part)
-                yield from zip(part, faults, strict=True)
-        finally:
-            for job in jobs:
-                job.cancel(check=False)
-
 
 def _in_workers(tasks: Sequence[Task], count: int, gpu: bool) -> Iterator[tuple[Task, str | None]]:
     import multiprocessing
@@ -139,7 +101,7 @@ def _in_workers(tasks: Sequence[Task], count: int, gpu: bool) -> Iterator[tuple[
     method = "fork" if sys.platform == "linux" and not gpu else "spawn"
     pool = ProcessPoolExecutor(count, multiprocessing.get_context(method), _start_worker)
     try:
-        futures = {pool.submit(_attempt, task): task for task in tasks}
+        futures = {pool.submit(attempt, task): task for task in tasks}
         for future in as_completed(futures):
             yield futures[future], future.result()
     except BrokenProcessPool:

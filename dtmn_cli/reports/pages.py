@@ -11,8 +11,11 @@ from urllib.parse import quote
 
 import numpy as np
 
+from dtmn_cli.analysis.markov import FEW_TRANSITIONS, counted, listed, row_normalised
+from dtmn_cli.analysis.turns import Line, turns_of
 from dtmn_cli.corpus.names import turn_of
 from dtmn_cli.errors import DtmnError
+from dtmn_cli.experiment.settings import TransitionSettings
 from dtmn_cli.files import write_text
 from dtmn_cli.recordings.result import Result, Segment, by_speaker, seconds_by_label
 from dtmn_cli.reports.colours import class_colours
@@ -25,8 +28,6 @@ LINE_SECONDS = (30, 60, 120, 300, 600)  # a long timeline wraps, like text
 MOST_LINES = 6
 MAX_EMBEDDED_HOURS = 3
 EMBEDDED_RATE = 16_000
-MAX_GAP = 30.0
-FEW_TRANSITIONS = 10
 
 
 def clock(seconds: float) -> str:
@@ -81,20 +82,15 @@ def _embedded_audio(result: Result) -> str:
 
 
 def _counted_diagram(segments: list[Segment], classes: list[str]) -> tuple[str, int]:
-    """Plain counts between whole turns; a cut turn has the label that most of its time has."""
-    turns: dict[str, list[Segment]] = {}
-    for segment in segments:
-        turns.setdefault(turn_of(segment["utterance"]), []).append(segment)
-    counts, previous, silent_since = np.zeros((len(classes) + 1,) * 2), len(classes), 0.0
-    for pieces in turns.values():
-        state = int(np.argmax(list(seconds_by_label(pieces, classes).values())))
-        counts[previous, state] += pieces[0]["start"] - silent_since <= MAX_GAP
-        previous, silent_since = state, pieces[-1]["end"]
-    counts = counts[:-1, :-1]  # the last state is `uncertain`
-    matrix = [(row / row.sum()).tolist() if row.any() else [None] * len(row) for row in counts]
-    return state_diagram(classes, matrix, (counts.sum(axis=1) < FEW_TRANSITIONS).tolist()), int(
-        counts.sum()
-    )
+    """Plain counts between one speaker's whole turns, and their total."""
+    lines = [
+        Line(s["start"], s["end"], turn_of(s["utterance"]), s["label"], s["probabilities"], ())
+        for s in segments
+    ]
+    turns = turns_of({("", "", ""): lines}, classes, (), TransitionSettings().max_gap, "")
+    counts = counted(turns, turns.follows)
+    few = (counts.sum(axis=1) < FEW_TRANSITIONS).tolist()
+    return state_diagram(classes, listed(row_normalised(counts)), few), int(counts.sum())
 
 
 def _lines(result: Result) -> tuple[float, list[dict[str, list[tuple[Segment, float, float]]]]]:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
+from dtmn_cli.analysis.metrics import confusions, matching
 from dtmn_cli.console import say
 from dtmn_cli.experiment.settings import SdtecSettings
 from dtmn_cli.features.store import FeatureStore
@@ -50,10 +50,9 @@ def kmeans(points: np.ndarray, clusters: int, seed: int, starts: int = 10) -> np
 
 
 def name_clusters(clusters: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
-    """The cluster of each class, by Hungarian matching on the labelled utterances."""
-    overlap = np.zeros((classes, classes))
-    np.add.at(overlap, (labels[labels >= 0], clusters[labels >= 0]), 1)
-    return np.asarray(linear_sum_assignment(-overlap / overlap.sum(1, keepdims=True).clip(1))[1])
+    """The cluster of each class, with every class weighing alike."""
+    overlap = confusions(labels, clusters, np.zeros_like(labels), classes)[0]
+    return matching(overlap / overlap.sum(1, keepdims=True).clip(1))
 
 
 def objective(

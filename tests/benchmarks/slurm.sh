@@ -76,3 +76,11 @@ if dtmn "${again[@]}"; then exit 1; fi
 touch mended
 dtmn "${again[@]}" 2>&1 | grep "Submitted 1 Slurm"
 echo "ok   only the failed shard was redone"
+
+# A job that dies without a word, as one does for want of memory, is reported.
+cp -R data fatal
+sed -i "1s| .*| kill -9 \$PPID \||" fatal/dev/wav.scp
+if timeout 200 dtmn extract-feats --exp-dir killed --data-dir fatal --slurm partition=local \
+  --allow-pipes 2>killed.log; then exit 1; fi
+grep "Slurm job .* failed" killed.log
+echo "ok   a killed job was reported"

@@ -8,8 +8,18 @@ import pytest
 import soundfile
 
 from dtmn_cli.corpus.datadir import SETS
+from dtmn_cli.features.extract import SHARD_SECONDS
 from dtmn_cli.features.store import FeatureStore
-from tests.support import STAGE_COMMANDS, TINY, dtmn, probabilities_of, refusal, rows_of, run_stages
+from tests.support import (
+    STAGE_COMMANDS,
+    TINY,
+    dtmn,
+    probabilities_of,
+    refusal,
+    rows_of,
+    run_stages,
+    write_noise,
+)
 
 PREDICTED = "exp/07_predict/test/predictions.tsv"
 
@@ -221,6 +231,17 @@ def test_a_full_disk_is_a_message_and_loses_nothing(study, monkeypatch):
     monkeypatch.setattr("dtmn_cli.stages.predict.write_json", full)
     assert "Free some space" in refusal("predict", "--exp-dir", study / "exp", "--force")
     assert stale(study / "exp") == []
+
+
+def test_long_files_of_unknown_length_are_sharded_by_size(tmp_path, monkeypatch):
+    monkeypatch.setitem(SHARD_SECONDS, "mfcc", 30)
+    (train := tmp_path / "data" / "train").mkdir(parents=True)
+    write_noise(path := tmp_path / "long.wav", seconds=35)
+    (train / "wav.scp").write_text(f"a {path}\nb {path}\n")
+    (train / "utt2spk").write_text("a a\nb b\n")
+    dtmn("extract-feats", "--exp-dir", tmp_path / "exp", "--data-dir", train.parent, "--nj", 1)
+    assert len(list(tmp_path.glob("exp/01_feats/train/feats.*.ark"))) == 2
+    assert FeatureStore.open(tmp_path / "exp/01_feats/train").lengths.tolist() == [3498, 3498]
 
 
 def test_kaldi_jobs_and_mfcc_conf(study):
