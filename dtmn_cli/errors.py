@@ -30,3 +30,9 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     known = sorted(choices)
     nearest = get_close_matches(word, known, n=1)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(known)}."
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """torch and safetensors say so only in their messages."""
+    said = str(error).lower()
+    return isinstance(error, MemoryError) or "allocate memory" in said or "out of memory" in said

@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from dtmn_cli import __version__
-from dtmn_cli.errors import DtmnError, ShareDone
+from dtmn_cli.errors import DtmnError, ShareDone, is_out_of_memory
 from dtmn_cli.experiment.memory import keep_freed_blocks
 
 INTERRUPTED = 130  # the status with which typer leaves on Ctrl-C
@@ -108,9 +108,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except OSError as error:
         sys.exit(f"dtmn: error: {_explain(error)}")
     except (MemoryError, RuntimeError) as error:
-        if not isinstance(error, MemoryError) and not re.search(
-            "allocate memory|out of memory", str(error)
-        ):
+        if not is_out_of_memory(error):
             raise
         sys.exit(
             "dtmn: error: out of memory. Lower --nj or the batch size, or use a smaller preset."

@@ -1,5 +1,6 @@
 """Turning stretches of audio, as importers find them, into a data directory."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -65,7 +66,9 @@ def _check(events: list[Event], sizes: dict[str, tuple[Seconds, int]], faults: l
         same = first_at.setdefault(event.place, event)
         spelled = spellings.setdefault(event.speaker.casefold(), event)
         gendered = genders.setdefault(event.speaker, event) if event.gender else event
-        if end is not None and end <= start:
+        if start < 0 or not math.isfinite(start + (end or 0)):
+            cause = f"{start:g} to {end} s is no span. Give times in seconds, from 0."
+        elif end is not None and end <= start:
             cause = f"the end, {end:g} s, is not after the start, {start:g} s. Correct the times."
         elif start >= length or (end or 0) > length + OVERSHOOT:
             cause = f"{event.path} lasts only {length:.2f} s. Give times in seconds within it."

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from dtmn_cli.console import say
 from dtmn_cli.corpus.datadir import SETS, DataDir
 from dtmn_cli.errors import DtmnError
 from dtmn_cli.files import read_text
@@ -141,9 +142,9 @@ def _listed_folds(data: DataDir, path: Path) -> list[list[str]]:
     """One fold a line: its name, then its test speakers. A first line of headings is skipped."""
     folds, seen = list[list[str]](), set[str]()
     known = set(data.speakers)
-    lines = [
-        re.findall(r'[^\s,;"]+', line.partition("#")[0]) for line in read_text(path).splitlines()
-    ]
+    # A spreadsheet's empty first cell is a fold without a name.
+    texts = (re.sub(r"^[\t,;](?=.*\w)", "- ", line) for line in read_text(path).splitlines())
+    lines = [re.findall(r'[^\s,;"]+', text.partition("#")[0]) for text in texts]
     for number, fields in enumerate(lines, 1):
         speakers = fields[1:]
         if not fields or (not folds and not any(s in known or s.isdigit() for s in speakers)):
@@ -161,6 +162,8 @@ def _listed_folds(data: DataDir, path: Path) -> list[list[str]]:
         raise DtmnError(
             f"{path} names no speaker of the corpus. Write lines like `1 {data.speakers[0]}`."
         )
+    if untested := sorted(known - seen):
+        say(f"{path} leaves {len(untested)} speaker(s) untested, such as '{untested[0]}'.")
     return folds
 
 

@@ -92,7 +92,9 @@ class SsrSettings(Section):
         default=150, ge=1, le=10_000, description="frames: longest training excerpt"
     )
     noise: Weight = Field(
-        default=0.5, description="frames: how far each training excerpt is disturbed"
+        default=0.5,
+        description="frames: how far each training excerpt is disturbed; "
+        "a fifth of it if the mean is kept",
     )
     learning_rate: Rate = 0.004
     ridge: list[Annotated[float, Field(gt=0)]] = Field(
@@ -156,7 +158,8 @@ class TdnnSettings(Section):
         default=True, description="adapt the SSR's posterior to the speaker, in stages 6 and 7"
     )
     hmm_prior: bool = Field(
-        default=True, description="add the HMM's one-step prediction to the output"
+        default=True,
+        description="add the HMM's one-step prediction to the output, and let it guide adaptation",
     )
     first_context: Context = Field(
         default=[-1, -2, -3], description="layer 1's taps; -1 is the latest state"

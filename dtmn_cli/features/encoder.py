@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from scipy.ndimage import uniform_filter1d
 from torch import Tensor
 
-from dtmn_cli.errors import DtmnError
+from dtmn_cli.errors import DtmnError, is_out_of_memory
 from dtmn_cli.experiment.device import choose_device, fast_dtype
 from dtmn_cli.features.whisper import RATE, WhisperEncoder
 from dtmn_cli.files import read_json
@@ -129,9 +129,9 @@ class Encoder:
         kind = WhisperEncoder if family == "whisper" else Wav2Vec2Encoder
         try:
             self.network: Network = kind(folder, layers, device, fast_dtype(device))
-        except MemoryError:
-            raise
         except Exception as error:  # safetensors and transformers share no error type
+            if is_out_of_memory(error):
+                raise MemoryError from None
             raise DtmnError(f"{folder} is damaged ({error}). Download it again.") from None
 
     def _sums(self, windows: list[Tensor]) -> Tensor:

@@ -144,3 +144,10 @@ def test_the_gaussian_hmm_agrees_with_hmmlearn_given_the_true_model():
         for at in range(150)
     ]
     assert np.mean(SYSTEMS["HMM"]()(TEST)[:150] == filtered) > 0.96
+
+
+@pytest.mark.parametrize("informed", [True, False], ids=["evidence", "features only"])
+def test_a_correction_is_kept_only_where_the_filter_misses_something(informed):
+    train, dev = (r._replace(evidence=r.evidence * informed) for r in (TRAIN, DEV))
+    fitted = fit_tdnn(HMM, train, TARGETS, dev, TdnnSettings(width=16, steps=100), SESSION)
+    assert bool(fitted.network.layer5.weight.any()) != informed

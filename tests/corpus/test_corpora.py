@@ -36,6 +36,13 @@ def test_susas_splits_part_speakers_and_hold_both_domains(trained):
     assert all(set(data.columns["domain"].values()) == {"actual", "simulated"} for data in sets)
 
 
+def test_a_file_of_folds_may_lack_a_name_and_says_who_is_left_out(tmp_path, capsys):
+    a, b, c, d = clips(4).speakers
+    (path := tmp_path / "folds.tsv").write_text(f"fold\tspeakers\n\t{a} {b}\ntwo\t{c}\n")
+    assert choose_folds(clips(4), str(path)) == [[a, b], [c]]
+    assert f"1 speaker(s) untested, such as '{d}'" in capsys.readouterr().err
+
+
 def test_folds_test_every_speaker_once():
     folds = choose_folds(clips(7), "3")
     assert sorted(map(len, folds)) == [2, 2, 3]

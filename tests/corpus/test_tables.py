@@ -154,3 +154,11 @@ def test_textgrid_and_audacity_labels(tmp_path):
     (tmp_path / "c" / "b.txt").write_text("0,25\t1,0\tbob: glad\r\n\\\t100\t200\r\n")
     dtmn("prepare", "annotations", "--corpus", tmp_path / "c", "--data-dir", tmp_path / "d")
     assert labelled(tmp_path / "d") == [("Zoë", 0.5, "sad"), ("bob", 0.25, "glad")]
+
+
+@pytest.mark.parametrize("times", ["nan\t0.5", "0.1\tnan", "-1\t0.5"])
+def test_an_impossible_time_in_an_annotation_is_a_message(tmp_path, times):
+    write_noise(tmp_path / "c" / "a.wav")
+    (tmp_path / "c" / "a.txt").write_text(f"{times}\tangry\n")
+    command = ("prepare", "annotations", "--corpus", tmp_path / "c", "--data-dir", tmp_path / "d")
+    assert "is no span" in refusal(*command)

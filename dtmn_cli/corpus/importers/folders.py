@@ -46,7 +46,9 @@ def _textgrid(path: Path) -> Iterator[tuple[str, float, float, str]]:
     from praatio.utilities import errors, textgrid_io
 
     try:
-        tiers = textgrid_io.parseTextgridStr(read_text(path), False)["tiers"]
+        tiers = textgrid_io.parseTextgridStr("\n".join(read_text(path).splitlines()), False)[
+            "tiers"
+        ]
         for tier in (tier for tier in tiers if tier["class"] == "IntervalTier"):
             for start, end, text in tier["entries"]:
                 yield tidy(tier["name"]), float(start), float(end), tidy(text)
