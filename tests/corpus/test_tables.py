@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from praatio import textgrid
 
 from dtmn_cli.corpus.names import make_ids, make_speaker_ids, recording_names
 from dtmn_cli.corpus.reader import read_data_dir
@@ -154,6 +155,23 @@ def test_textgrid_and_audacity_labels(tmp_path):
     (tmp_path / "c" / "b.txt").write_text("0,25\t1,0\tbob: glad\r\n\\\t100\t200\r\n")
     dtmn("prepare", "annotations", "--corpus", tmp_path / "c", "--data-dir", tmp_path / "d")
     assert labelled(tmp_path / "d") == [("Zoë", 0.5, "sad"), ("bob", 0.25, "glad")]
+
+
+@pytest.mark.parametrize("form", ["short_textgrid", "long_textgrid"])
+def test_a_textgrid_is_read_whole_or_refused(tmp_path, form):
+    write_noise(tmp_path / "c" / "a.wav", seconds=2)
+    grid, path = textgrid.Textgrid(), tmp_path / "c" / "a.TextGrid"
+    grid.addTier(textgrid.IntervalTier("ann", [(0, 0.5, "glad"), (1, 2, "sad")], 0, 2))
+    grid.save(str(path), form, includeBlankSpaces=True)
+    lines = path.read_text().splitlines()
+    command = ("prepare", "annotations", "--corpus", tmp_path / "c", "--data-dir", tmp_path / "d")
+    for ending in ("\n", "\r\n", "\r"):
+        path.write_bytes(ending.join(lines).encode())
+        dtmn(*command, "--force")
+        assert labelled(tmp_path / "d") == [("ann", 0, "glad"), ("ann", 1, "sad")]
+    for lost in range(1, 9):
+        path.write_text("\n".join(lines[:-lost]))
+        assert "a.TextGrid" in refusal(*command, "--force")
 
 
 @pytest.mark.parametrize("times", ["nan\t0.5", "0.1\tnan", "-1\t0.5"])

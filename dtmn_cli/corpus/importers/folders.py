@@ -10,6 +10,9 @@ from dtmn_cli.corpus.names import recording_names, tidy
 from dtmn_cli.errors import DtmnError
 from dtmn_cli.files import read_text
 
+# In both of Praat's text forms, a tier's size follows its class, name, start and end.
+TIER_SIZE = re.compile(r'"IntervalTier".*\n(?:.+\n){3}[^\d\n]*(\d+)')
+
 
 def _speakers(paths: list[Path], corpus: Path, pattern: str | None) -> dict[Path, str]:
     """Each file's speaker: the pattern's first group, sought in its path within the corpus."""
@@ -45,15 +48,24 @@ def _textgrid(path: Path) -> Iterator[tuple[str, float, float, str]]:
     """Tier name, start, end and text of each interval that has any."""
     from praatio.utilities import errors, textgrid_io
 
+    text = "".join(f"{line}\n" for line in read_text(path).splitlines())
     try:
-        tiers = textgrid_io.parseTextgridStr("\n".join(read_text(path).splitlines()), False)[
-            "tiers"
+        tiers = textgrid_io.parseTextgridStr(text, includeEmptyIntervals=True)["tiers"]
+        intervals = [
+            (tidy(tier["name"]), float(start), float(end), tidy(label))
+            for tier in tiers
+            if tier["class"] == "IntervalTier"
+            for start, end, label in tier["entries"]
         ]
-        for tier in (tier for tier in tiers if tier["class"] == "IntervalTier"):
-            for start, end, text in tier["entries"]:
-                yield tidy(tier["name"]), float(start), float(end), tidy(text)
     except (errors.PraatioException, ValueError, LookupError, AttributeError, TypeError):
         raise DtmnError(f"{path} is not a TextGrid. Save it from Praat as a text file.") from None
+    # praatio stops, and says nothing, at an interval that it cannot read.
+    if len(intervals) < (declared := sum(map(int, TIER_SIZE.findall(text)))):
+        raise DtmnError(
+            f"{path} declares {declared} intervals, and only {len(intervals)} can be read. It is "
+            "cut short or damaged: save it from Praat again."
+        )
+    yield from (interval for interval in intervals if interval[3])
 
 
 def _audacity(path: Path) -> Iterator[tuple[str, float, float, str]]:
