@@ -94,7 +94,7 @@ class Audio:
         options = {"format_whitelist": _DEMUXERS, "protocol_whitelist": "none"}
         self._stream.seek(0)
         try:
-            with av.open(self._stream, "r", options=options, metadata_errors="ignore") as container:
+            with av.open(self._stream, "r", options=options) as container:
                 if not container.streams.audio:
                     raise DtmnError(f"{self.name} has no audio track. Leave it out.")
                 to_float = av.AudioResampler("fltp", frame_size=1 << 15)

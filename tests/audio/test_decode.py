@@ -55,6 +55,16 @@ def test_a_header_with_no_length(tmp_path, size):
     np.testing.assert_allclose(read(path)[0][0], TONE, atol=1e-4)
 
 
+def test_a_tag_in_a_windows_code_page_is_no_fault(tmp_path):
+    with soundfile.SoundFile(path := tmp_path / "tagged.mp3", "w", 8000, 1) as file:
+        file.title = "cafeXX"
+        file.write(TONE)
+    clean, content = read(path)[0], path.read_bytes()
+    assert b"cafeXX" in content
+    path.write_bytes(content.replace(b"cafeXX", b"caf\xe9\xff!"))
+    np.testing.assert_array_equal(read(path)[0], clean)
+
+
 @pytest.mark.parametrize("container", ["WAV", "NIST", "FLAC", "AIFF"])
 def test_a_truncated_file_is_refused(tmp_path, container):
     write_noise(path := tmp_path / "cut.wav", format=container)
