@@ -81,3 +81,22 @@ class PlainSdtec(torch.nn.Module):
             + 0.98 * sdtec.clustering_loss(assignments)
             + 1e-4 * sdtec.constraint_loss(embeddings, relation)
         )
+
+
+class PlainTdnn(torch.nn.Module):
+    """Table 2 of the DTMN paper, with its contexts written out."""
+
+    def __init__(self, ours):
+        super().__init__()
+        self.net = ours
+
+    def labels(self, states):
+        return states @ self.net.emissions
+
+    def forward(self, history, features, evidence):
+        net = self.net
+        windows = torch.cat([history[:, 0:3].flatten(1), history[:, 2:5].flatten(1)])
+        x = net.layer2(torch.cat(net.layer1(windows).chunk(2), 1))
+        x = net.layer4(net.layer3(net.dropout(torch.cat([x, net.input(features)], 1))))
+        correction = net.gain * net.layer5(net.dropout(x))
+        return (net.base_logits(history[:, 0], evidence) + correction).log_softmax(1)

@@ -184,7 +184,7 @@ def training_steps():
     from dtmn_cli.training.sdtec import objective
     from dtmn_cli.training.ssr import xvector_losses
     from dtmn_cli.training.tdnn import tdnn_losses
-    from tests.benchmarks.plain import PlainSdtec, PlainXVector, padded
+    from tests.benchmarks.plain import PlainSdtec, PlainTdnn, PlainXVector, padded
 
     def utterances(count):
         """As long as EmoDB's shorter clips, the longest first."""
@@ -260,13 +260,14 @@ def training_steps():
         torch.randn(256, 5).log_softmax(1),
     )
     targets = (torch.randn(256, 80).softmax(1), torch.randint(5, (256,)))
-    gap = apart(lambda: tdnn(*inputs).exp(), lambda: tdnn(*inputs).exp())
+    plain = PlainTdnn(tdnn)
+    gap = apart(lambda: tdnn(*inputs).exp(), lambda: plain(*inputs).exp())
     yield race(
         "TDNN, 256 steps",
         tdnn,
         lambda: tdnn_losses(tdnn, *inputs, *targets),
-        tdnn,
-        lambda: tdnn_losses(tdnn, *inputs, *targets)["loss"],
+        plain,
+        lambda: tdnn_losses(plain, *inputs, *targets)["loss"],
         "sgd",
         gap,
     )
