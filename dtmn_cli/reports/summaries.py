@@ -25,7 +25,7 @@ class Sheet(NamedTuple):
 def figure(scores: Mapping[str, Any], name: str, digits: int = 1) -> str:
     """A measure, with its interval if it has one."""
     bounds = scores.get(f"{name}_interval")
-    return f"{scores[name]:.{digits}f}" + (
+    return f"{scores[name]:z.{digits}f}" + (
         f" ({bounds[0]:.{digits}f} to {bounds[1]:.{digits}f})" if bounds else ""
     )
 
