@@ -10,7 +10,7 @@ from dtmn_cli.experiment.settings import MfccSettings
 SAMPLE_SCALE = 32768.0  # Kaldi works on 16-bit values
 EPSILON = np.finfo(np.float32).eps
 BLOCK_FRAMES = 224  # a block's frames and spectra stay in the processor's cache
-BAND_FILTERS = 8
+BAND_FILTERS = 4  # in one product; with AVX-512, four take half the time of eight
 OFFSET_DOMINANCE = 0.99  # of a frame's energy; past it, taking the offset's share off is inexact
 
 _WINDOWS: dict[str, Callable[[int], np.ndarray]] = {
