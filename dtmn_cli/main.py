@@ -1,5 +1,6 @@
 """The `dtmn` program: its list of commands, and how faults reach the user."""
 
+import atexit
 import errno
 import gc
 import io
@@ -84,6 +85,7 @@ def _tune_process() -> None:
     os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
     keep_freed_blocks()
     gc.set_threshold(20_000)  # imports and tables make many objects, and almost no cycles
+    atexit.register(gc.freeze)  # or leaving collects them all, which takes half a second with torch
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not crash an ASCII terminal
         sys.stdout.reconfigure(errors="backslashreplace")
 
