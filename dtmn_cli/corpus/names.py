@@ -83,11 +83,12 @@ def recording_names(paths: Iterable[str]) -> dict[str, str]:
 
 
 def _label_key(label: str) -> str:
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", label.casefold())
+    plain = unicodedata.normalize("NFKC", label).casefold()
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", re.sub(r"(?<=\w)\.$", "", plain))
 
 
 def unify_spellings(values: Iterable[str]) -> dict[str, str]:
-    """Map values that differ only in letter case to their commonest spelling."""
+    """Map values that differ only in case, width or a full stop to their commonest spelling."""
     counts = Counter(values)
     best: dict[str, str] = {}
     for value in sorted(counts, key=lambda v: (-counts[v], len(v), v != v.lower(), v)):

@@ -30,6 +30,8 @@ SAVED = {
     "case": CLEAN.replace("angry,f,0", "Angry,Female,0")
     .replace("path,speaker", "Path,SPEAKER")
     .encode(),
+    "full stop": CLEAN.replace("angry,f,0", "angry.,f,0").encode(),
+    "full width": CLEAN.replace("angry,f,0", "\uff41ngry,f,0").encode(),
     "clock": CLEAN.replace("62.5", "1:02.5").replace("start", "Start (s)").encode(),
     "backslash": CLEAN.replace("/", "\\").encode(),
     "decomposed": CLEAN.replace("é", "e\u0301").encode(),
